@@ -1,0 +1,68 @@
+cmake_minimum_required(VERSION 3.22)
+project(sn-build VERSION 0.1.0 LANGUAGES C)
+
+option(SN_WERROR "Treat warnings as errors" OFF)
+option(SN_SANITIZE "Build with ASan and UBSan" OFF)
+option(SN_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+add_compile_definitions(_GNU_SOURCE SN_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+  -Wno-missing-field-initializers -ffunction-sections)
+if(SN_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(SN_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+include_directories(${PROJECT_SOURCE_DIR} runtime/include)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(RUNTIME_LIBS REQUIRED IMPORTED_TARGET libcjson libxxhash)
+pkg_check_modules(TOOL_LIBS REQUIRED IMPORTED_TARGET sqlite3 libcrypto libcurl libarchive)
+
+# Writes the table SYMBOL of FILES into the build folder, as SYMBOL.c.
+function(sn_embed symbol)
+  cmake_parse_arguments(ARG "" "" "FILES;DIGESTED" ${ARGN})
+  add_custom_command(OUTPUT ${symbol}.c VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DSYMBOL=${symbol} -DOUTPUT=${symbol}.c "-DFILES=${ARG_FILES}"
+      "-DDIGESTED=${ARG_DIGESTED}" -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+    DEPENDS ${ARG_FILES} ${ARG_DIGESTED} cmake/embed.cmake)
+endfunction()
+
+# The runtime: sn_runtime has its internals too, for the tool and the tests; libsn has only sn.h.
+file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS runtime/*.c)
+add_library(sn_runtime STATIC ${runtime_sources})
+target_link_libraries(sn_runtime PUBLIC PkgConfig::RUNTIME_LIBS Threads::Threads ${CMAKE_DL_LIBS} m)
+add_library(sn SHARED $<TARGET_OBJECTS:sn_runtime>)
+target_link_libraries(sn PRIVATE PkgConfig::RUNTIME_LIBS Threads::Threads ${CMAKE_DL_LIBS} m)
+target_include_directories(sn INTERFACE ${PROJECT_SOURCE_DIR}/runtime/include)
+target_link_options(sn PRIVATE -Wl,--gc-sections)
+set_target_properties(sn PROPERTIES SOVERSION 0)
+
+# The tool. The graph compiler's own sources go into the kernels' digest, and so into recipe keys.
+file(GLOB graphs CONFIGURE_DEPENDS manifests/graphs/*.json)
+file(GLOB kernels CONFIGURE_DEPENDS builders/kernels/*.cuh)
+file(GLOB compiler_sources CONFIGURE_DEPENDS builders/compiler/*.[ch])
+sn_embed(sn_bundled_graphs FILES ${graphs})
+sn_embed(sn_bundled_kernels FILES ${kernels} DIGESTED ${compiler_sources})
+file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS manifests/*.c cache/*.c builders/*.c)
+add_library(sn_tool STATIC ${tool_sources} sn_bundled_graphs.c sn_bundled_kernels.c)
+target_link_libraries(sn_tool PUBLIC sn_runtime PkgConfig::TOOL_LIBS)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(sn-build ${cli_sources})
+target_link_libraries(sn-build PRIVATE sn_tool)
+
+if(SN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

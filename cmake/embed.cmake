@@ -1,0 +1,22 @@
+# Script mode: writes OUTPUT, a C file that holds FILES as the table SYMBOL (runtime/base/embedded.h)
+# and SYMBOL_digest, a SHA-256 over FILES and DIGESTED.
+set(arrays "")
+set(rows "")
+set(hashes "")
+set(n 0)
+foreach(path IN LISTS FILES)
+  get_filename_component(name "${path}" NAME)
+  file(READ "${path}" hex HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
+  string(APPEND arrays "static const unsigned char file${n}[] = {${bytes}0};\n")
+  string(APPEND rows "    {\"${name}\", (const char *)file${n}, sizeof file${n} - 1},\n")
+  math(EXPR n "${n} + 1")
+endforeach()
+foreach(path IN LISTS FILES DIGESTED)
+  file(SHA256 "${path}" hash)
+  string(APPEND hashes "${hash}")
+endforeach()
+string(SHA256 digest "${hashes}")
+file(WRITE "${OUTPUT}" "#include \"runtime/base/embedded.h\"\n${arrays}"
+  "const sn_embedded ${SYMBOL}[] = {\n${rows}    {0},\n};\n"
+  "const char ${SYMBOL}_digest[] = \"${digest}\";\n")

@@ -1,0 +1,77 @@
+/*
+ * An expanded graph: a flat list of plain ops, with every block, repeat and config value resolved.
+ * Only the axes stay symbolic. The compiler and the CPU reference both start from it, and a package
+ * carries it. It lives in an arena and does not change once built, so threads may share it.
+ */
+#pragma once
+
+#include "runtime/base/json.h"
+
+/* A fixed axis has min == max. */
+typedef struct sn_axis {
+    const char *name;
+    int64_t min, max;
+    bool pad; /* a shorter request may be padded up to a bucket along this axis */
+} sn_axis;
+
+/* One extent. `text` names axes even when they are fixed, and no config value. */
+typedef struct sn_dim {
+    const char *text; /* an expression (expr.h): "384", "seq", "batch*seq" */
+    int64_t value;    /* -1 when it varies with a ranged axis */
+} sn_dim;
+
+typedef enum sn_value_kind { SN_VALUE_INPUT, SN_VALUE_WEIGHT, SN_VALUE_RESULT } sn_value_kind;
+
+typedef struct sn_value {
+    size_t id; /* its place in the graph's `values` */
+    sn_value_kind kind;
+    const char *name; /* unique in the graph; for a weight, the first of `names` */
+    sn_dtype dtype;   /* the graph's dtype, SN_F32 or SN_I64 */
+    int rank;
+    sn_dim shape[SN_MAX_RANK];
+
+    const struct sn_node *producer; /* of a result */
+
+    const char **names; /* of a weight: what checkpoints call it, in the order to try */
+    size_t name_count;
+
+    bool optional; /* of an input: it may be left out, and then holds `fill` everywhere */
+    double fill;
+    double pad_fill; /* of an input: what its padding holds */
+} sn_value;
+
+typedef struct sn_node {
+    const struct sn_op *op; /* op.h */
+    const sn_value **inputs, **outputs;
+    size_t input_count, output_count;
+    const cJSON *attributes; /* checked, resolved, and with every default filled in */
+} sn_node;
+
+typedef struct sn_output {
+    const char *name;
+    const sn_value *value;
+} sn_output;
+
+/* Every node comes after those that it reads, and leads to an output. */
+typedef struct sn_function {
+    const char *name;
+    const sn_value **inputs;
+    sn_output *outputs;
+    const sn_node **nodes;
+    size_t input_count, output_count, node_count;
+} sn_function;
+
+/* Functions share the weights and the axes. The usual graph has one function, "main". */
+typedef struct sn_graph {
+    sn_dtype dtype; /* of activations and weights on the card */
+    sn_axis *axes;
+    const sn_value **values;
+    sn_function *functions;
+    size_t axis_count, value_count, function_count;
+} sn_graph;
+
+/* Whether two extents agree over the whole range of the graph's axes. */
+bool sn_dim_equal(const sn_graph *graph, sn_dim a, sn_dim b);
+
+/* The product of `count` extents; 1 for none. `text` is NULL when memory runs out. */
+sn_dim sn_dim_product(sn_arena *arena, const sn_dim *dims, int count);

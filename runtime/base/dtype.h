@@ -21,3 +21,7 @@ sn_status sn_dtype_convert(void *out, sn_dtype to, const void *in, sn_dtype from
 
 size_t sn_tensor_count(const sn_tensor *tensor);
 size_t sn_tensor_bytes(const sn_tensor *tensor);
+/* Whether a tensor from outside has a known dtype, and a shape whose size cannot overflow. */
+bool sn_tensor_is_sound(const sn_tensor *tensor);
+/* Ends the message with the shape, as "[2, 384]". */
+void sn_error_append_shape(sn_error *err, const sn_tensor *tensor);

@@ -4,6 +4,7 @@ project(sn-build VERSION 0.1.0 LANGUAGES C)
 option(SN_WERROR "Treat warnings as errors" OFF)
 option(SN_SANITIZE "Build with ASan and UBSan" OFF)
 option(SN_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+set(SN_CUDA_HOME /usr/local/cuda CACHE PATH "Where the tool looks for NVRTC after the loader's path")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -58,8 +59,22 @@ file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS manifests/*.c cache/*.c builder
 add_library(sn_tool STATIC ${tool_sources} sn_bundled_graphs.c sn_bundled_kernels.c)
 target_link_libraries(sn_tool PUBLIC sn_runtime PkgConfig::TOOL_LIBS)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
-add_executable(sn-build ${cli_sources})
+set_source_files_properties(builders/nvrtc.c PROPERTIES
+  COMPILE_DEFINITIONS SN_CUDA_HOME="${SN_CUDA_HOME}")
+
+# Each cli/verbs/NAME.c defines sn_verb_NAME, and gets a row in the table of verbs.
+file(GLOB verbs CONFIGURE_DEPENDS cli/verbs/*.c)
+list(TRANSFORM verbs REPLACE ".*/(.*)\\.c" "sn_verb_\\1")
+set(verb_declarations "")
+set(verb_rows "")
+foreach(verb IN LISTS verbs)
+  string(APPEND verb_declarations "extern const sn_verb ${verb};\n")
+  string(APPEND verb_rows "&${verb}, ")
+endforeach()
+file(CONFIGURE OUTPUT sn_verbs.c CONTENT
+  "#include \"cli/cli.h\"\n${verb_declarations}const sn_verb *const sn_verbs[] = {${verb_rows}0};\n")
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(sn-build ${cli_sources} ${PROJECT_BINARY_DIR}/sn_verbs.c)
 target_link_libraries(sn-build PRIVATE sn_tool)
 
 if(SN_TESTS)

@@ -1,0 +1,44 @@
+#include <stdio.h>
+
+#include "cli/cli.h"
+
+void sn_cli_print_json(cJSON *tree)
+{
+    char *text = cJSON_Print(tree);
+
+    puts(text);
+    cJSON_free(text);
+    cJSON_Delete(tree);
+}
+
+static void print_options(const char *title, const sn_option *option)
+{
+    enum { COLUMN = 28 };
+
+    printf("\n%s:\n", title);
+    for (; option->name; option++) {
+        int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
+
+        width += printf("--%s %s", option->name, option->value ? option->value : "");
+        printf("%*s%s\n", width < COLUMN ? COLUMN - width : 1, "", option->help);
+    }
+}
+
+void sn_cli_print_help(const sn_verb *verb)
+{
+    if (verb) {
+        printf("Usage: sn-build %s [OPTIONS] %s\n\n%s\n", verb->name,
+               verb->operands ? verb->operands : "", verb->summary);
+        if (verb->help)
+            printf("\n%s\n", verb->help);
+        if (verb->options)
+            print_options("Options", verb->options);
+    } else {
+        puts("Usage: sn-build [VERB] [OPTIONS] [STEM-GLOB...]\n\n"
+             "Make for GPU models: keeps, fetches or compiles each artifact of a manifest.\n\n"
+             "Verbs (the default is build):");
+        for (const sn_verb *const *each = sn_verbs; *each; each++)
+            printf("  %-9s %s\n", (*each)->name, (*each)->summary);
+    }
+    print_options("Common options", sn_common_options);
+}

@@ -1,0 +1,60 @@
+/* A manifest, checked and with its matrix expanded. It does not change, so threads may share it. */
+#pragma once
+
+#include "manifests/axis.h"
+#include "runtime/base/words.h"
+
+typedef enum sn_model_kind {
+    SN_MODEL_GRAPH,
+    SN_MODEL_SOURCE,
+    SN_MODEL_COMMAND,
+    SN_MODEL_URL,
+} sn_model_kind;
+
+/* The manifest key that makes a model of each kind, ended by NULL. */
+extern const char *const sn_model_kinds[];
+
+typedef struct sn_model {
+    const char *name;
+    sn_model_kind kind;
+    sn_words groups;
+    const cJSON *entry; /* its keys are known and their types right; NULL in a lock file */
+    int jobs;           /* how many may compile at once; 0 for any number */
+    bool gpu;
+    struct sn_artifact *artifacts;
+    size_t artifact_count;
+} sn_model;
+
+typedef struct sn_artifact {
+    const sn_model *model;
+    const char *stem;
+    const char *file;           /* its path inside the output folder */
+    const sn_coordinate **axes; /* in the stem's order */
+    size_t axis_count;
+    const struct sn_artifact **needs; /* what its {artifact:MODEL} placeholders name */
+    size_t need_count;
+} sn_artifact;
+
+typedef struct sn_manifest {
+    const sn_json *doc;
+    const char *folder; /* absolute; the manifest's paths start here */
+    const char *name;
+    const char *version; /* "" when it has none */
+    sn_words remotes;
+    sn_model *models;
+    size_t model_count;
+    sn_artifact *artifacts; /* in matrix order */
+    size_t artifact_count;
+} sn_manifest;
+
+/* The manifest lasts as long as the arena. Every fault in it is named by file, line and key. */
+sn_status sn_manifest_load(const sn_manifest **out, sn_arena *arena, const char *path,
+                           sn_error *err);
+
+/* `path`, as the manifest wrote it, made absolute. */
+const char *sn_manifest_path(sn_arena *arena, const sn_manifest *manifest, const char *path);
+
+/* NULL when the artifact has no such axis. */
+const sn_coordinate *sn_artifact_axis(const sn_artifact *artifact, const char *axis);
+/* A new object of the artifact's axes, for the caller to delete. */
+cJSON *sn_artifact_axes_json(const sn_artifact *artifact);

@@ -20,19 +20,29 @@ typedef struct sn_dim {
     int64_t value;    /* -1 when it varies with a ranged axis */
 } sn_dim;
 
-typedef enum sn_value_kind { SN_VALUE_INPUT, SN_VALUE_WEIGHT, SN_VALUE_RESULT } sn_value_kind;
+/*
+ * A state stays on the card between calls and starts as zeros. Its shape names no axis, so that all
+ * of a model's packages share it.
+ */
+typedef enum sn_value_kind {
+    SN_VALUE_INPUT,
+    SN_VALUE_WEIGHT,
+    SN_VALUE_RESULT,
+    SN_VALUE_STATE,
+} sn_value_kind;
 
 typedef struct sn_value {
     size_t id; /* its place in the graph's `values` */
     sn_value_kind kind;
-    const char *name; /* unique in the graph; for a weight, the first of `names` */
+    const char *name; /* unique in its function; for a weight, the first of `names` */
     sn_dtype dtype;   /* the graph's dtype, SN_F32 or SN_I64 */
     int rank;
     sn_dim shape[SN_MAX_RANK];
 
     const struct sn_node *producer; /* of a result */
 
-    const char **names; /* of a weight: what checkpoints call it, in the order to try */
+    /* A weight's are what checkpoints call it, in the order to try; a result's, its modules. */
+    const char **names;
     size_t name_count;
 
     bool optional; /* of an input: it may be left out, and then holds `fill` everywhere */
@@ -52,26 +62,52 @@ typedef struct sn_output {
     const sn_value *value;
 } sn_output;
 
-/* Every node comes after those that it reads, and leads to an output. */
+/* A call reads each state as it was when the call began, and replaces it as the call ends. */
+typedef struct sn_update {
+    const sn_value *state, *value; /* alike in dtype and shape; `value` is a result */
+} sn_update;
+
+/* Every node comes after those that it reads, and leads to an output or an update. */
 typedef struct sn_function {
     const char *name;
     const sn_value **inputs;
     sn_output *outputs;
     const sn_node **nodes;
     size_t input_count, output_count, node_count;
+    sn_update *updates;
+    size_t update_count;
 } sn_function;
 
-/* Functions share the weights and the axes. The usual graph has one function, "main". */
+/* Functions share the weights, states and axes. The usual graph has one function, "main". */
 typedef struct sn_graph {
     sn_dtype dtype; /* of activations and weights on the card */
     sn_axis *axes;
     const sn_value **values;
     sn_function *functions;
     size_t axis_count, value_count, function_count;
+    const sn_value **states; /* all that the graph declares, read or not */
+    size_t state_count;
 } sn_graph;
+
+/* The function called `name`; the first for NULL. */
+sn_status sn_graph_function(const sn_function **out, const sn_graph *graph, const char *name,
+                            sn_error *err);
+
+/* The extent that `text`, which must outlast it, stands for. It must be positive at every size. */
+sn_status sn_dim_make(sn_dim *out, sn_arena *arena, const sn_graph *graph, const char *text,
+                      sn_error *err);
+
+/* Whether an expression is true over the whole range of the graph's axes. */
+bool sn_graph_holds(const sn_graph *graph, const char *condition);
 
 /* Whether two extents agree over the whole range of the graph's axes. */
 bool sn_dim_equal(const sn_graph *graph, sn_dim a, sn_dim b);
 
 /* The product of `count` extents; 1 for none. `text` is NULL when memory runs out. */
 sn_dim sn_dim_product(sn_arena *arena, const sn_dim *dims, int count);
+
+/* A tensor with no data, of a value whose extents are all fixed. */
+sn_tensor sn_value_tensor(const sn_value *value);
+
+/* Ends the message with the value's name, dtype and shape: "x, fp16 [batch, seq, 384]". */
+void sn_error_append_value(sn_error *err, const sn_value *value);

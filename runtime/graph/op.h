@@ -1,0 +1,74 @@
+/*
+ * The op table. An op is a file under ops/ with its shape rule and its CPU reference, and a row in
+ * op.c. docs/ops.md says what each computes.
+ */
+#pragma once
+
+#include "runtime/graph/graph.h"
+
+/* How an attribute stands in a node's `attributes`. */
+typedef enum sn_attribute_kind {
+    SN_ATTRIBUTE_NUMBER,
+    SN_ATTRIBUTE_INT,
+    SN_ATTRIBUTE_INTS,
+    SN_ATTRIBUTE_BOOL,
+    SN_ATTRIBUTE_WORD,
+    SN_ATTRIBUTE_DTYPE,   /* a tag, as sn_dtype_name gives it */
+    SN_ATTRIBUTE_EXPR,    /* a string: an expression over the axes */
+    SN_ATTRIBUTE_EXPRS,   /* a list of those */
+    SN_ATTRIBUTE_SOURCE,  /* a string: a file's text */
+    SN_ATTRIBUTE_TENSORS, /* a list of {"dtype": DTYPE, "shape": EXPRS} */
+    SN_ATTRIBUTE_GRAPH,   /* a whole graph (serial.h) */
+} sn_attribute_kind;
+
+typedef struct sn_attribute {
+    const char *name;
+    sn_attribute_kind kind;
+    bool required;
+    const char *fallback; /* its default, as JSON; without one the shape rule supplies it */
+} sn_attribute;
+
+enum { SN_MAX_ATTRIBUTES = 8, SN_MAX_OUTPUTS = 16, SN_MANY_INPUTS = 256 };
+
+/* What a shape rule works on. It checks the node, and sets each output's dtype and shape. */
+typedef struct sn_shaping {
+    const sn_graph *graph;
+    const sn_node *node; /* with no outputs yet */
+    sn_arena *arena;
+    sn_error *err;
+    sn_value outputs[SN_MAX_OUTPUTS];
+    size_t output_count; /* starts as 1 */
+} sn_shaping;
+
+/* What a CPU reference works on. Every float is f32, and the outputs start as zeros. */
+typedef struct sn_computing {
+    const sn_graph *graph; /* with every axis fixed at this call's size */
+    const sn_node *node;
+    const sn_tensor *inputs; /* an absent one has no `data` */
+    sn_tensor *outputs;
+    sn_arena *scratch;
+    sn_error *err;
+} sn_computing;
+
+typedef struct sn_op {
+    const char *name;
+    /* Unless it takes SN_MANY_INPUTS, a node has `most_inputs`, with NULL for each absent one. */
+    size_t least_inputs, most_inputs;
+    sn_status (*shape)(sn_shaping *s);
+    sn_status (*compute)(const sn_computing *c);
+    float (*scalar)(float a, float b);              /* of an elementwise op */
+    sn_attribute attributes[SN_MAX_ATTRIBUTES + 1]; /* ended by a NULL name */
+} sn_op;
+
+/* Every op, ended by NULL. */
+extern const sn_op *const sn_ops[];
+
+/* NULL when there is no such op. */
+const sn_op *sn_op_find(const char *name);
+
+/* A node's attributes. A bool reads as 0 or 1, and an `axis` is never negative. */
+double sn_node_number(const sn_node *node, const char *key);
+const char *sn_node_text(const sn_node *node, const char *key);
+
+/* The angle per position of pair `pair` in a head of `width`, rounded as PyTorch rounds it. */
+float sn_rope_frequency(double theta, int64_t width, int64_t pair);

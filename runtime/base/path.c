@@ -1,0 +1,88 @@
+#include "runtime/base/path.h"
+
+#include <errno.h>
+#include <fts.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool sn_path_is_safe(const char *name)
+{
+    for (const char *part = name;; name++) {
+        size_t length = (size_t)(name - part);
+
+        if (*name && (unsigned char)*name < ' ')
+            return false;
+        if (*name && *name != '/')
+            continue;
+        if (length <= 2 && !strncmp(part, "..", length))
+            return false;
+        if (!*name)
+            return true;
+        part = name + 1;
+    }
+}
+
+const char *sn_path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash ? slash + 1 : path;
+}
+
+const char *sn_path_folder(sn_arena *arena, const char *path)
+{
+    int length = (int)(sn_path_name(path) - path);
+
+    return length ? sn_arena_printf(arena, "%.*s", length - (length > 1), path) : ".";
+}
+
+const char *sn_path_join(sn_arena *arena, const char *folder, const char *path)
+{
+    size_t length = strlen(folder) + 1 + strlen(path);
+    char *joined;
+
+    if (*path == '/')
+        return path;
+    if ((joined = SN_NEW(arena, char, length + 1)))
+        stpcpy(stpcpy(stpcpy(joined, folder), "/"), path);
+    return joined;
+}
+
+sn_status sn_path_make_parents(const char *path, sn_error *err)
+{
+    size_t length = (size_t)(sn_path_name(path) - path);
+    char parent[PATH_MAX];
+
+    if (length <= 1)
+        return SN_OK;
+    if (length > sizeof parent)
+        return sn_fail(err, SN_ERR_INVALID, "%s is too long a path", path);
+    memcpy(parent, path, length);
+    parent[length - 1] = '\0';
+    if (!mkdir(parent, 0777) || errno == EEXIST)
+        return SN_OK;
+    if (errno == ENOENT) {
+        SN_TRY(sn_path_make_parents(parent, err));
+        if (!mkdir(parent, 0777) || errno == EEXIST)
+            return SN_OK;
+    }
+    return sn_fail_errno(err, "cannot make the folder %s", parent);
+}
+
+void sn_path_remove(const char *path)
+{
+    FTS *walk;
+
+    if (!unlink(path) || errno == ENOENT || !rmdir(path))
+        return;
+    if (!(walk = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL)))
+        return;
+    for (const FTSENT *entry; (entry = fts_read(walk));)
+        if (entry->fts_info == FTS_D)
+            chmod(entry->fts_path, S_IRWXU);
+        else if (unlink(entry->fts_path))
+            rmdir(entry->fts_path);
+    fts_close(walk);
+}

@@ -1,0 +1,22 @@
+/* Paths and folders. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "runtime/base/arena.h"
+
+/* Whether `name` stays inside a folder: relative, with no empty, "." or ".." part or control byte.
+ */
+bool sn_path_is_safe(const char *name);
+
+/* What follows the last slash. */
+const char *sn_path_name(const char *path);
+/* What comes before it; "." when there is none. */
+const char *sn_path_folder(sn_arena *arena, const char *path);
+/* `path` itself if it is absolute. */
+const char *sn_path_join(sn_arena *arena, const char *folder, const char *path);
+
+/* Makes every folder that comes before a slash in `path`. */
+sn_status sn_path_make_parents(const char *path, sn_error *err);
+/* Removes a file, or a folder and all in it, as far as it can. It follows no link. */
+void sn_path_remove(const char *path);

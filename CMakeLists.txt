@@ -28,7 +28,10 @@ include_directories(${PROJECT_SOURCE_DIR} runtime/include)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(RUNTIME_LIBS REQUIRED IMPORTED_TARGET libcjson libxxhash)
-pkg_check_modules(TOOL_LIBS REQUIRED IMPORTED_TARGET sqlite3 libcrypto libcurl libarchive)
+pkg_check_modules(TOOL_LIBS REQUIRED IMPORTED_TARGET sqlite3 libcrypto)
+# These are loaded on first use, so the build needs only their headers.
+pkg_check_modules(LAZY_LIBS REQUIRED libcurl libarchive)
+include_directories(SYSTEM ${LAZY_LIBS_INCLUDE_DIRS})
 
 # Writes the table SYMBOL of FILES into the build folder, as SYMBOL.c.
 function(sn_embed symbol)

@@ -44,7 +44,7 @@ struct sn_request {
     bool pinned; /* the caller knows the reply's hash, so plain http will do */
     bool stay;   /* a redirect to another origin is the reply, and is not followed */
 
-    /* The body: `size` bytes of `text`, or without text of the file `fd` from `offset`. */
+    /* The body: `text`, which only sn_http_send takes, or `size` bytes of `fd` from `offset`. */
     const char *text;
     int fd;
     int64_t offset, size;

@@ -7,6 +7,8 @@
 
 #include "runtime/base/json.h"
 
+enum { SN_MAX_AXES = 16, SN_MAX_EXPRESSION = 1000 };
+
 /* A fixed axis has min == max. */
 typedef struct sn_axis {
     const char *name;
@@ -93,9 +95,15 @@ typedef struct sn_graph {
 sn_status sn_graph_function(const sn_function **out, const sn_graph *graph, const char *name,
                             sn_error *err);
 
+/* Whether the graph's values may have this dtype. */
+bool sn_graph_allows(const sn_graph *graph, sn_dtype dtype);
+
 /* The extent that `text`, which must outlast it, stands for. It must be positive at every size. */
 sn_status sn_dim_make(sn_dim *out, sn_arena *arena, const sn_graph *graph, const char *text,
                       sn_error *err);
+
+/* `text` as it can stand beside any operator; NULL when memory runs out. */
+const char *sn_dim_operand(sn_arena *arena, const char *text);
 
 /* Whether an expression is true over the whole range of the graph's axes. */
 bool sn_graph_holds(const sn_graph *graph, const char *condition);
@@ -105,6 +113,9 @@ bool sn_dim_equal(const sn_graph *graph, sn_dim a, sn_dim b);
 
 /* The product of `count` extents; 1 for none. `text` is NULL when memory runs out. */
 sn_dim sn_dim_product(sn_arena *arena, const sn_dim *dims, int count);
+
+/* Whether two values agree in rank and in every extent. */
+bool sn_value_shapes_equal(const sn_graph *graph, const sn_value *a, const sn_value *b);
 
 /* A tensor with no data, of a value whose extents are all fixed. */
 sn_tensor sn_value_tensor(const sn_value *value);

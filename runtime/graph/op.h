@@ -66,6 +66,9 @@ extern const sn_op *const sn_ops[];
 /* NULL when there is no such op. */
 const sn_op *sn_op_find(const char *name);
 
+/* Runs the shape rule of `s->node`. A refusal names the op and describes its inputs. */
+sn_status sn_op_shape(sn_shaping *s);
+
 /* A node's attributes. A bool reads as 0 or 1, and an `axis` is never negative. */
 double sn_node_number(const sn_node *node, const char *key);
 const char *sn_node_text(const sn_node *node, const char *key);

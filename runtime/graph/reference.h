@@ -15,7 +15,7 @@ typedef struct sn_reference_call {
     const sn_tensor *inputs;
     size_t input_count;
 
-    /* Only needed for ranged axes that no input has as an extent of its own. */
+    /* For axes that no input has as an extent of its own, which otherwise take their largest. */
     const sn_binding *axes;
     size_t axis_count;
 

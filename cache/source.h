@@ -1,0 +1,22 @@
+/*
+ * Files that a manifest names by URL: weights, configs, `url` models and `prebuilt` artifacts. The
+ * store remembers what each URL gave, so asking again opens no connection. Threads may call these.
+ */
+#pragma once
+
+#include "cache/net.h"
+#include "cache/store.h"
+
+typedef struct sn_source {
+    const char *url;     /* http(s)://, s3://, hf:// or file:// */
+    const char *version; /* the manifest's; under a new one the server is asked whether it changed */
+    sn_digest sha256;    /* if none, what comes first is pinned for this version */
+    int64_t size;        /* 0 if not known */
+} sn_source;
+
+/* What the URL gave under this version, if the store still has it. Else SN_ERR_NOT_FOUND. */
+sn_status sn_source_peek(sn_object *out, sn_store *store, const sn_source *source, sn_error *err);
+
+/* The same, but downloads what is not there. */
+sn_status sn_source_get(sn_object *out, sn_store *store, sn_net *net, const sn_source *source,
+                        sn_error *err);

@@ -44,5 +44,12 @@ sn_status sn_store_add(sn_object *out, sn_store *store, const void *bytes, size_
 /* Gives a checked file object the new name `path`: by a hard link, or where need be a copy. */
 sn_status sn_store_link(sn_store *store, const sn_object *object, const char *path, sn_error *err);
 
+/*
+ * Takes the lock on `key` until the arena is freed, against threads and processes alike. Without
+ * `wait` it yields false if another holds it. Locks only save work, so where the file system has
+ * none this yields true.
+ */
+bool sn_store_lock(sn_store *store, sn_arena *arena, const sn_digest *key, bool wait);
+
 /* For the stamps (stamp.h) and the hashes of files anywhere (memo.h). */
 struct sn_database *sn_store_database(sn_store *store);

@@ -1,0 +1,21 @@
+/* Compiling the graph compiler's kernels: side by side in worker processes, and each only once. */
+#pragma once
+
+#include "builders/build.h"
+#include "builders/compiler/compiler.h"
+#include "runtime/base/file.h"
+
+typedef struct sn_cubin {
+    sn_span bytes;
+    int registers, spilled; /* as ptxas reports them: for each thread, and in bytes */
+    double seconds;         /* that the compile took, whenever it was */
+    const char *failure;    /* the compiler's words, and then there are no bytes; else NULL */
+} sn_cubin;
+
+/*
+ * Fills `out[i]` for each kernel, from the store where it can. A kernel that fails does not stop
+ * the others; the first failure is the result. The bytes last as long as the build, which need only
+ * be open. Threads may call this at once, and together stay within the build's jobs.
+ */
+sn_status sn_kernels_compile(sn_cubin *out, sn_build *build, const sn_kernel *kernels, size_t count,
+                             const char *target, sn_error *err);

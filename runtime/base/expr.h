@@ -7,11 +7,6 @@
 
 #include "runtime/base/error.h"
 
-typedef struct sn_binding {
-    const char *name;
-    int64_t value;
-} sn_binding;
-
 /* A name that is not among the bindings is SN_ERR_NOT_FOUND; other faults are SN_ERR_INVALID. */
 sn_status sn_expr_eval(int64_t *out, const char *text, const sn_binding *bindings, size_t count,
                        sn_error *err);

@@ -1,0 +1,247 @@
+/* Numbers, expressions and patterns, as a graph file writes them. */
+#include <math.h>
+#include <string.h>
+
+#include "manifests/expand/expander.h"
+#include "runtime/base/buf.h"
+#include "runtime/base/dtype.h"
+#include "runtime/base/expr.h"
+#include "runtime/base/suggest.h"
+#include "runtime/base/words.h"
+
+enum { MAX_STEPS = 4 * SN_MAX_VALUES };
+
+sn_term sn_term_number(sn_arena *arena, double number)
+{
+    bool whole = fabs(number) <= 0x1p53 && number == floor(number);
+
+    return (sn_term){.expression = whole ? sn_arena_printf(arena, "%lld", (long long)number) : NULL,
+                     .number = number};
+}
+
+void sn_scope_define(sn_scope *scope, const char *name, sn_term term)
+{
+    sn_term *added = SN_NEW(scope->x->arena, sn_term, 1);
+
+    *added = term;
+    added->name = name;
+    added->next = scope->terms;
+    scope->terms = added;
+}
+
+static const sn_term *find_term(const sn_scope *scope, const char *name, size_t length)
+{
+    const sn_term *term = scope->terms;
+
+    while (term && (strncmp(term->name, name, length) != 0 || term->name[length]))
+        term = term->next;
+    return term;
+}
+
+static sn_status refuse_name(const sn_scope *scope, const char *at, size_t length)
+{
+    const sn_expander *x = scope->x;
+    const char *name = sn_arena_printf(x->arena, "%.*s", (int)length, at);
+    sn_words known = {0};
+
+    if (find_term(scope, at, length))
+        return sn_fail(x->err, SN_ERR_INVALID, "%s is not a whole number", name);
+    sn_error_set(x->err, SN_ERR_INVALID, "\"%s\" is not an axis, a config key or a parameter",
+                 name);
+    for (const sn_term *term = scope->terms; term; term = term->next)
+        sn_words_add(&known, x->arena, term->name);
+    if (known.count)
+        sn_error_suggest(x->err, name, known.items);
+    return SN_ERR_INVALID;
+}
+
+/* Writes each term's value in place of its name, which leaves only the axes. */
+static sn_status substitute(sn_buf *out, const sn_scope *scope, const char *at)
+{
+    while (*at) {
+        size_t length = sn_expr_name_length(at);
+        const sn_term *term = length ? find_term(scope, at, length) : NULL;
+
+        if (!length || at[length] == '(') {
+            length += !length;
+            sn_buf_add(out, at, length);
+        } else if (term && term->expression) {
+            sn_buf_printf(out, "%s", sn_dim_operand(scope->x->arena, term->expression));
+        } else {
+            return refuse_name(scope, at, length);
+        }
+        at += length;
+    }
+    return SN_OK;
+}
+
+static sn_status evaluate(sn_term *out, const sn_scope *scope, const char *text)
+{
+    const sn_expander *x = scope->x;
+    const sn_graph *graph = x->draft ? x->draft->graph : &(sn_graph){0};
+    const sn_term *term = find_term(scope, text, strlen(text));
+    sn_binding largest[SN_MAX_AXES];
+    sn_buf plain = {0};
+    int64_t value;
+    sn_status st;
+
+    if (term) {
+        *out = *term;
+        return SN_OK;
+    }
+    st = substitute(&plain, scope, text);
+    *out = (sn_term){.expression = sn_arena_strdup(x->arena, sn_buf_text(&plain)), .number = NAN};
+    sn_buf_free(&plain);
+    if (st)
+        return st;
+    if (!sn_expr_eval(&value, out->expression, NULL, 0, NULL)) {
+        *out = sn_term_number(x->arena, (double)value);
+        return SN_OK;
+    }
+    for (size_t i = 0; i < graph->axis_count; i++)
+        largest[i] = (sn_binding){graph->axes[i].name, graph->axes[i].max};
+    return sn_expr_eval(&value, out->expression, largest, graph->axis_count, x->err);
+}
+
+sn_status sn_scope_term(sn_term *out, const sn_scope *scope, const cJSON *node)
+{
+    const sn_expander *x = scope->x;
+
+    if (cJSON_IsString(node))
+        return sn_expand_blame(x, node, evaluate(out, scope, node->valuestring));
+    if (!cJSON_IsNumber(node) && !cJSON_IsBool(node))
+        return sn_expand_fail(x, node, "must be a number or an expression");
+    *out = sn_term_number(x->arena, cJSON_IsBool(node) ? cJSON_IsTrue(node) : node->valuedouble);
+    return SN_OK;
+}
+
+sn_status sn_scope_expression(const char **out, const sn_scope *scope, const cJSON *node)
+{
+    sn_term term;
+
+    SN_TRY(sn_scope_term(&term, scope, node));
+    *out = term.expression;
+    return *out ? SN_OK : sn_expand_fail(scope->x, node, "must be a whole number");
+}
+
+sn_status sn_scope_number(double *out, const sn_scope *scope, const cJSON *node)
+{
+    sn_term term;
+
+    SN_TRY(sn_scope_term(&term, scope, node));
+    *out = term.number;
+    return isfinite(*out) ? SN_OK
+                          : sn_expand_fail(scope->x, node, "must be a number that names no axis");
+}
+
+sn_status sn_scope_int(int64_t *out, const sn_scope *scope, const cJSON *node)
+{
+    sn_term term;
+
+    SN_TRY(sn_scope_term(&term, scope, node));
+    if (!term.expression || isnan(term.number))
+        return sn_expand_fail(scope->x, node, "must be a whole number that names no axis");
+    *out = (int64_t)term.number;
+    return SN_OK;
+}
+
+sn_status sn_scope_fill(const char **out, const sn_scope *scope, const char *pattern,
+                        const cJSON *node)
+{
+    const sn_expander *x = scope->x;
+    const char *done = "", *open;
+
+    while ((open = strchr(pattern, '{'))) {
+        const char *close = strchr(open, '}'), *inner;
+        sn_term term;
+
+        if (!close)
+            return sn_expand_fail(x, node, "has a { with no }");
+        inner = sn_arena_printf(x->arena, "%.*s", (int)(close - open - 1), open + 1);
+        SN_TRY(sn_expand_blame(x, node, evaluate(&term, scope, inner)));
+        if (!term.word && (!term.expression || isnan(term.number)))
+            return sn_expand_fail(x, node, "{%s} must be a word, or a number that names no axis",
+                                  inner);
+        done = sn_arena_printf(x->arena, "%s%.*s%s", done, (int)(open - pattern), pattern,
+                               term.word ? term.word : term.expression);
+        pattern = close + 1;
+    }
+    *out = *done ? sn_arena_printf(x->arena, "%s%s", done, pattern) : pattern;
+    return SN_OK;
+}
+
+sn_status sn_scope_text(const char **out, const sn_scope *scope, const cJSON *node)
+{
+    SN_TRY(sn_json_string(out, scope->x->doc, node, NULL, scope->x->err));
+    return sn_scope_fill(out, scope, *out, node);
+}
+
+sn_status sn_scope_dtype(sn_dtype *out, const sn_scope *scope, const cJSON *node)
+{
+    const sn_graph *graph = scope->x->draft->graph;
+    const char *tag = "model";
+
+    if (node)
+        SN_TRY(sn_scope_text(&tag, scope, node));
+    *out = graph->dtype;
+    if (!strcmp(tag, "model") || (sn_dtype_parse(out, tag) && sn_graph_allows(graph, *out)))
+        return SN_OK;
+    return sn_expand_fail(scope->x, node, "must be \"model\", \"fp32\" or \"i64\"");
+}
+
+sn_status sn_scope_shape(sn_value *out, const sn_scope *scope, const cJSON *list)
+{
+    const sn_expander *x = scope->x;
+    const char *text;
+
+    SN_TRY(sn_json_array(&list, x->doc, list, NULL, x->err));
+    if (cJSON_GetArraySize(list) > SN_MAX_RANK)
+        return sn_expand_fail(x, list, "has over %d dimensions", SN_MAX_RANK);
+    for (const cJSON *item = list->child; item; item = item->next) {
+        sn_dim *dim = &out->shape[out->rank++];
+
+        SN_TRY(sn_scope_expression(&text, scope, item));
+        SN_TRY(sn_expand_blame(x, item, sn_dim_make(dim, x->arena, x->draft->graph, text, x->err)));
+    }
+    return SN_OK;
+}
+
+sn_status sn_scope_when(bool *out, const sn_scope *scope, const cJSON *entry)
+{
+    const cJSON *when = sn_json_get(entry, "when");
+    int64_t truth = 1;
+
+    if (when)
+        SN_TRY(sn_scope_int(&truth, scope, when));
+    *out = truth;
+    return SN_OK;
+}
+
+sn_status sn_scope_each(const sn_scope *scope, const cJSON *entry,
+                        sn_status (*visit)(const sn_scope *scope, const cJSON *entry))
+{
+    sn_expander *x = scope->x;
+    const cJSON *repeat = sn_json_get(entry, "repeat");
+    const char *index = "i";
+    int64_t count = 1;
+    bool wanted;
+
+    if (repeat)
+        SN_TRY(sn_scope_int(&count, scope, repeat));
+    if (count < 0)
+        return sn_expand_fail(x, repeat, "comes to %lld, which is below 0", (long long)count);
+    if (sn_json_get(entry, "index"))
+        SN_TRY(sn_json_string(&index, x->doc, entry, "index", x->err));
+    for (int64_t i = 0; i < count; i++) {
+        sn_scope inner = *scope;
+
+        if (++x->steps > MAX_STEPS)
+            return sn_expand_fail(x, entry, "the graph has over %d steps", MAX_STEPS);
+        if (repeat)
+            sn_scope_define(&inner, index, sn_term_number(x->arena, (double)i));
+        SN_TRY(sn_scope_when(&wanted, &inner, entry));
+        if (wanted)
+            SN_TRY(visit(&inner, entry));
+    }
+    return SN_OK;
+}

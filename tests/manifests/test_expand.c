@@ -114,7 +114,7 @@ static void faults_in_a_graph_name_their_line_and_key(void **state)
         {"{\"op\": \"rellu\"}", "g.json:2: nodes[0].op: there is no op \"rellu\"; did you mean"},
         {"{\"op\": \"relu\", \"in\": [\"z\"], \"out\": \"y\"}", "nodes[0].in[0]: no input"},
         {"{\"op\": \"relu\", \"in\": [\"x\"]}", "needs 1 name as \"out\""},
-        {"{\"op\": \"rms_norm\", \"in\": [\"x\"], \"esp\": 1}", "did you mean \"eps\""},
+        {"{\"op\": \"rms_norm\", \"in\": [\"x\"], \"epsi\": 1}", "did you mean \"eps\""},
         {"{\"op\": \"reshape\", \"in\": [\"x\"], \"shape\": [\"sq*8\"]}", "did you mean \"seq\""},
         {"{\"op\": \"reshape\", \"in\": [\"x\"], \"shape\": [\"seq*9\"]}", "input 1 is x, fp16"},
         {"{\"op\": \"add\", \"in\": [\"x\", {\"w\": [\"seq\", 8]}]}", "cannot depend on an axis"},

@@ -16,9 +16,10 @@ static const sn_graph *graph;
 /* `source` is a bundled graph's name, or the text of a graph. */
 static sn_status expand(const char *source, const char *config, const char *output)
 {
-    static const sn_axis axes[] = {{"batch", 2, 2}, {"seq", 1, 512}};
+    static const sn_axis axes[] = {
+        {"batch", 2, 2}, {"seq", 1, 512}, {"prefix", 8, 99}, {"tokens", 32, 32}};
     sn_graph_file *written = SN_NEW(&arena, sn_graph_file, 1);
-    sn_graph_request request = {written, NULL, NULL, SN_F16, axes, 2, &output, output != NULL};
+    sn_graph_request request = {written, NULL, NULL, SN_F16, axes, 4, &output, output != NULL};
 
     if (*source == '{')
         SN_TRY(sn_json_parse(&written->doc, &arena, "g.json", source, strlen(source), &err));
@@ -73,6 +74,27 @@ static void the_stored_form_gives_the_same_graph(void **state)
               &err);
     assert_ok(sn_graph_to_json(&second, &arena, graph, &err), &err);
     assert_true(cJSON_Compare(first, second, true));
+}
+
+static void one_layer_or_all_of_them(void **state)
+{
+    (void)state;
+    assert_ok(expand("sensenova", NULL, NULL), &err);
+    assert_int_equal(graph->functions->input_count, 4);
+    assert_string_equal(named("language_model.model.layers.0.mlp_mot_gen.up_proj.weight")->name,
+                        "mlp_mot_gen.up_proj.weight");
+    assert_ok(expand("sensenova", "{\"whole_model\": true}", NULL), &err);
+    assert_int_equal(graph->functions->input_count, 2 + 2 * 42);
+    assert_non_null(named("language_model.model.layers.41.mlp_mot_gen.up_proj.weight"));
+}
+
+static void an_axis_takes_its_default_and_an_undeclared_one_is_left_out(void **state)
+{
+    (void)state;
+    assert_ok(expand("flood", NULL, NULL), &err);
+    assert_int_equal(graph->axis_count, 3);
+    assert_string_equal(graph->axes[1].name, "frames");
+    assert_int_equal(graph->axes[1].min, 120);
 }
 
 static void configs_are_refused_by_name(void **state)
@@ -144,6 +166,8 @@ int main(void)
         cmocka_unit_test(weights_and_results_take_the_names_of_pytorch),
         cmocka_unit_test(a_tied_head_is_the_embedding_table),
         cmocka_unit_test(the_stored_form_gives_the_same_graph),
+        cmocka_unit_test(one_layer_or_all_of_them),
+        cmocka_unit_test(an_axis_takes_its_default_and_an_undeclared_one_is_left_out),
         cmocka_unit_test(configs_are_refused_by_name),
         cmocka_unit_test(faults_in_a_graph_name_their_line_and_key),
     };

@@ -1,0 +1,173 @@
+/*
+ * The Hopper attention. One thread loads by TMA, and each warpgroup takes 64 queries. A warpgroup
+ * starts this block's scores and the last block's output together, and does the softmax while the
+ * second is still running. Two warpgroups also take turns at the tensor cores.
+ */
+#pragma once
+
+#include "attention.cuh"
+#include "hopper.cuh"
+
+template <class C> struct HopperAttention {
+    static constexpr u32 WARPS = C::M / 16;
+    /* A tile lies in slabs of up to 64 columns, the most that one swizzle spans. */
+    static constexpr u32 SLAB = C::WIDTH < 64 ? C::WIDTH : 64, ROW_BYTES = 2 * SLAB;
+    static constexpr u32 QUERY_BYTES = C::M * C::WIDTH * 2, KEY_BYTES = C::N * C::WIDTH * 2;
+
+    /* Shared memory: the queries, the stages of keys, those of values, and the barriers. */
+    u32 query_tile = shared_base(), key_tiles = query_tile + QUERY_BYTES;
+    u32 value_tiles = key_tiles + C::STAGES * KEY_BYTES;
+    Ring<1> queries = {value_tiles + C::STAGES * KEY_BYTES};
+    Ring<C::STAGES> keys = {queries.barriers + queries.BYTES}, values = {keys.barriers + keys.BYTES};
+
+    template <int ROWS, class R>
+    static SN_DEVICE void fill(R &ring, u32 tiles, const Map *map, u32 head, u32 row, u32 batch)
+    {
+        constexpr u32 BYTES = ROWS * C::WIDTH * 2;
+
+        ring.wait_empty();
+        if (elected()) {
+            ring.full().expect(BYTES);
+            SN_FOR(slab, C::WIDTH / SLAB)
+                load_box(tiles + ring.stage * BYTES + slab * ROWS * ROW_BYTES, map, ring.full(),
+                         head * C::WIDTH + slab * SLAB, row, batch);
+        }
+        ring.advance();
+    }
+
+    /* Keys run one block ahead of values, as they are used. */
+    SN_DEVICE void load(const Map *q, const Map *k, const Map *v, const Map *prefix_k,
+                        const Map *prefix_v, const Problem &p)
+    {
+        prefetch_map(q), prefetch_map(k), prefetch_map(v);
+        wait_for_previous_kernel();
+        let_next_kernel_start();
+        for (u32 index = blockIdx.x; index < Work<C>::count(p); index += gridDim.x) {
+            const Work<C> work(p, index);
+
+#pragma unroll 1
+            for (u32 at = work.first; at <= work.end; at++) {
+                KeyBlock next = work.keys(p, at), last = work.keys(p, at - 1);
+
+                if (at < work.end)
+                    fill<C::N>(keys, key_tiles, next.in_prefix ? prefix_k : k, work.kv_head(),
+                               next.row, work.batch);
+                if (at == work.first)
+                    fill<C::M>(queries, query_tile, q, work.head, work.query, work.batch);
+                else
+                    fill<C::N>(values, value_tiles, last.in_prefix ? prefix_v : v, work.kv_head(),
+                               last.row, work.batch);
+            }
+        }
+    }
+
+    SN_DEVICE void start_scores(float (&scores)[C::N / 2], u32 group) const
+    {
+        u64 q = describe<ROW_BYTES>(query_tile + group * 64 * ROW_BYTES);
+        u64 k = describe<ROW_BYTES>(key_tiles + keys.stage * KEY_BYTES);
+
+        begin_products();
+        SN_FOR(step, C::WIDTH / 16) {
+            u32 slab = step * 16 / SLAB * ROW_BYTES / 16, within = step * 16 % SLAB / 8;
+
+            Wgmma<C::N>::shared(scores, q + slab * C::M + within, k + slab * C::N + within, step);
+        }
+        commit_products();
+    }
+
+    SN_DEVICE void start_output(float (&out)[C::WIDTH / 2], u32 (&weights)[C::N / 4]) const
+    {
+        u64 v = describe<ROW_BYTES>(value_tiles + values.stage * KEY_BYTES, C::N * ROW_BYTES);
+
+        values.wait_full();
+        pin(out), pin(weights);
+        begin_products();
+        SN_FOR(step, C::N / 16)
+            Wgmma<C::WIDTH>::held(out, weights + 4 * step, v + step * ROW_BYTES);
+        commit_products();
+    }
+
+    template <int PENDING, class R, int COUNT> static SN_DEVICE void finish(R &ring, float (&x)[COUNT])
+    {
+        wait_for_products<PENDING>();
+        pin(x);
+        ring.release();
+        ring.advance();
+    }
+
+    static SN_DEVICE void take_turn(u32 group)
+    {
+        if constexpr (C::M == 128)
+            asm volatile("bar.sync %0, 256;" ::"r"(1 + group) : "memory");
+    }
+
+    static SN_DEVICE void pass_turn(u32 group)
+    {
+        if constexpr (C::M == 128)
+            asm volatile("bar.arrive %0, 256;" ::"r"(2 - group) : "memory");
+    }
+
+    SN_DEVICE void attend(const Problem &p, const Work<C> &work, u32 warp)
+    {
+        u32 group = warp / 4, weights[C::N / 4];
+        float scores[C::N / 2], out[C::WIDTH / 2] = {};
+        KeyMask<C> first_mask(p, work.batch, work.keys(p, work.first));
+        Softmax<C> softmax;
+
+        softmax.start(p, work, 16 * warp);
+        queries.wait_full();
+        keys.wait_full();
+        start_scores(scores, group);
+        finish<0>(keys, scores);
+        softmax.weigh(scores, work.keys(p, work.first), first_mask);
+        softmax.narrow(weights, scores);
+#pragma unroll 1
+        for (u32 index = work.first + 1; index < work.end; index++) {
+            KeyBlock block = work.keys(p, index);
+            KeyMask<C> mask(p, work.batch, block);
+
+            keys.wait_full();
+            take_turn(group);
+            start_scores(scores, group);
+            start_output(out, weights);
+            pass_turn(group);
+            finish<1>(keys, scores);
+            softmax.weigh(scores, block, mask);
+            pin(scores);
+            finish<0>(values, out);
+            pin(weights);
+            softmax.narrow(weights, scores);
+            softmax.correct(out);
+        }
+        queries.release();
+        queries.advance();
+        start_output(out, weights);
+        finish<0>(values, out);
+        softmax.store(p, work, out);
+    }
+};
+
+template <class C>
+SN_DEVICE void attention(const Map *q, const Map *k, const Map *v, const Map *prefix_k,
+                         const Map *prefix_v, const Problem &p)
+{
+    HopperAttention<C> block;
+
+    if (threadIdx.x == 0) {
+        block.queries.init(block.WARPS);
+        block.keys.init(block.WARPS);
+        block.values.init(block.WARPS);
+        Barrier::publish();
+    }
+    __syncthreads();
+    split_roles<C>([&] { block.load(q, k, v, prefix_k, prefix_v, p); },
+                   [&](u32 warp) {
+                       if (warp / 4)
+                           block.pass_turn(1);
+                       wait_for_previous_kernel();
+                       for (u32 index = blockIdx.x; index < Work<C>::count(p); index += gridDim.x)
+                           block.attend(p, Work<C>(p, index), warp);
+                       if (warp / 4 == 0)
+                           block.take_turn(0);
+                   });
+}

@@ -1,0 +1,228 @@
+/*
+ * The Hopper GEMM. Blocks stay and walk over tiles of C::M x C::N. One thread keeps a ring of
+ * C::STAGES stages full by TMA, and each warpgroup multiplies 64 rows.
+ *
+ * With C::PAIR, two blocks take tiles one above the other, and each loads half of the weights for
+ * both. With C::SPLIT, that many blocks share one tile's K, and each finishes some of its rows.
+ */
+#pragma once
+
+#include "gemm.cuh"
+#include "hopper.cuh"
+
+template <class C, class... Parts> struct HopperGemm {
+    static constexpr u32 WARPS = C::M / 16, PAIRED = C::PAIR ? 2 : 1, CLUSTER = PAIRED * C::SPLIT;
+    static constexpr u32 COLUMNS = C::N / C::PRODUCTS, ACROSS = COLUMN_TILES<COLUMNS, Parts...>;
+    static constexpr u32 STEPS = cdiv(C::K, TILE_K) / C::SPLIT;
+    static constexpr u32 BOXES = C::PAIR ? 2 : C::PRODUCTS; /* that a stage's weights come in */
+    static constexpr u32 X_BYTES = C::M * 128, WEIGHT_BYTES = C::N * 128;
+    static constexpr u32 STAGE_BYTES = X_BYTES + WEIGHT_BYTES;
+    /* A half is the upper or lower 8 rows of a warp, as f32. */
+    static constexpr u32 HALF_BYTES = 8 * C::N * 4, OWN_HALVES = 2 * WARPS / C::SPLIT;
+    static constexpr u32 SENT_BYTES = (C::SPLIT - 1) * OWN_HALVES * HALF_BYTES;
+    static_assert(SENT_BYTES <= C::STAGES * STAGE_BYTES, "partial sums reuse the stages");
+
+    /* Shared memory: the stages, the ring's barriers, and the barrier of the partial sums. */
+    Ring<C::STAGES> ring = {shared_base() + C::STAGES * STAGE_BYTES};
+    Barrier received = {ring.barriers + ring.BYTES};
+    u32 rank = CLUSTER > 1 ? cluster_rank() : 0;
+
+    SN_DEVICE u32 stage(u32 index) const
+    {
+        return shared_base() + index * STAGE_BYTES;
+    }
+
+    /* Calls `use(first row, column tile)` for each of this block's tiles. */
+    template <class Use> SN_DEVICE void for_tiles(u32 rows, Use use) const
+    {
+        u32 down = cdiv(rows, C::M * PAIRED), index = blockIdx.x / CLUSTER;
+
+        do {
+            Banded<16 / PAIRED> tile(index, down, ACROSS);
+
+            use((tile.row * PAIRED + (C::PAIR ? rank : 0)) * C::M, tile.column);
+            index += gridDim.x / CLUSTER;
+        } while (C::SPLIT == 1 && index < down * ACROSS);
+    }
+
+    template <class Weight> SN_DEVICE void load(const Map *x, Weight weight, u32 rows)
+    {
+        constexpr u32 AHEAD = STEPS < C::STAGES ? STEPS : C::STAGES;
+        constexpr u32 PREFETCHED = AHEAD + (128 << 10) / WEIGHT_BYTES; /* a third of L2 in all */
+        u32 k0 = C::SPLIT > 1 ? rank * STEPS * TILE_K : 0, step = AHEAD;
+
+        prefetch_map(x);
+        for_tiles(rows, [&](u32 row, u32 tile) {
+            u32 first_weight, column;
+
+            with_part<COLUMNS, Parts...>(tile, [&](auto, int place, u32 first) {
+                first_weight = place, column = first;
+            });
+            auto for_boxes = [&](auto use) {
+                SN_FOR(i, BOXES / PAIRED) {
+                    u32 box = C::PAIR ? rank : i, product = C::PRODUCTS > 1 ? box : 0;
+
+                    use(box, weight(first_weight + product), column + (box - product) * C::N / BOXES);
+                }
+            };
+            auto fill_weights = [&](u32 at) {
+                ring.full().expect(STAGE_BYTES);
+                for_boxes([&](u32 box, const Map *map, u32 first) {
+                    load_weights<C::PAIR>(stage(ring.stage) + X_BYTES + box * WEIGHT_BYTES / BOXES,
+                                          map, ring.full(), k0 + at * TILE_K, first);
+                });
+            };
+
+            /* On the first tile, weights come from memory while the previous kernel still runs. */
+            if (step) {
+                if (!C::WEIGHTS_FIXED)
+                    wait_for_previous_kernel();
+#pragma unroll 1
+                for (u32 at = 0; at < AHEAD; at++, ring.advance())
+                    fill_weights(at);
+#pragma unroll 1
+                for (u32 at = AHEAD; row < C::M * PAIRED && at < min(STEPS, PREFETCHED); at++)
+                    for_boxes([&](u32, const Map *map, u32 first) {
+                        prefetch_weights(map, k0 + at * TILE_K, first);
+                    });
+                wait_for_previous_kernel();
+#pragma unroll 1
+                for (u32 at = 0; at < AHEAD; at++)
+                    load_box(stage(at), x, Ring<C::STAGES>{ring.barriers, at}.full(),
+                             k0 + at * TILE_K, row);
+                let_next_kernel_start();
+            }
+#pragma unroll 1
+            for (; step < STEPS; step++, ring.advance()) {
+                ring.wait_empty();
+                fill_weights(step);
+                load_box(stage(ring.stage), x, ring.full(), k0 + step * TILE_K, row);
+            }
+            step = 0;
+        });
+        /* The other block signals this one's barriers to the end, so it must still be here. */
+        for (int i = 0; C::PAIR && i < C::STAGES; i++, ring.advance())
+            ring.wait_empty();
+    }
+
+    SN_DEVICE void multiply(float (&sums)[C::N / 2], u32 warp)
+    {
+        Ring<C::STAGES> previous = ring;
+
+#pragma unroll 1
+        for (u32 step = 0; step < STEPS; step++) {
+            u64 x = describe<128>(stage(ring.stage) + warp / 4 * 64 * 128);
+            u64 weights = describe<128>(stage(ring.stage) + X_BYTES);
+
+            ring.wait_full();
+            begin_products();
+            SN_FOR(k, 4)
+                Wgmma<C::N>::shared(sums, x + 2 * k, weights + 2 * k, step || k);
+            commit_products();
+            wait_for_products<1>();
+            if (step)
+                previous.template release<PAIRED>();
+            previous = ring;
+            ring.advance();
+        }
+        wait_for_products<0>();
+        pin(sums);
+        previous.template release<PAIRED>();
+    }
+
+    /* Where a half's sums from the `source`th other block go, in the block that owns it. */
+    SN_DEVICE u32 inbox(u32 half, u32 source) const
+    {
+        return stage(0) + (source * OWN_HALVES + half / C::SPLIT) * HALF_BYTES +
+               threadIdx.x % 32 * 16;
+    }
+
+    /* Sends the halves that others own. Half n of the tile belongs to block n % SPLIT. */
+    SN_DEVICE void scatter(const float (&sums)[C::N / 2], u32 warp) const
+    {
+        cluster_meet(); /* no block reads its stages any more */
+        SN_FOR(lower, 2) {
+            u32 half = 2 * warp + lower, owner = half % C::SPLIT;
+            u32 to = in_block(inbox(half, (rank - owner - 1) % C::SPLIT), owner);
+            auto sum = [&](int i) { return sums[accumulator(lower, i)]; };
+
+            if (owner != rank)
+                SN_FOR(i, C::N / 16)
+                    send(to + 512 * i, in_block(received.address, owner),
+                         {sum(4 * i), sum(4 * i + 1), sum(4 * i + 2), sum(4 * i + 3)});
+        }
+    }
+
+    SN_DEVICE void gather(float (&own)[C::N / 4], const float (&sums)[C::N / 2], u32 warp) const
+    {
+        SN_FOR(i, C::N / 4)
+            own[i] = rank % 2 ? sums[accumulator(1, i)] : sums[accumulator(0, i)];
+        received.wait(0);
+        SN_FOR(source, C::SPLIT - 1)
+            SN_FOR(i, C::N / 16) {
+                float4 got = load_shared(inbox(2 * warp, source) + 512 * i);
+
+                own[4 * i] += got.x, own[4 * i + 1] += got.y;
+                own[4 * i + 2] += got.z, own[4 * i + 3] += got.w;
+            }
+    }
+
+    template <class Part, class Args>
+    SN_DEVICE void compute(u32 warp, u32 row, u32 rows, u32 column, const Args &args)
+    {
+        constexpr bool SPLIT = C::SPLIT > 1;
+        bool finishes = !SPLIT || 2 * warp % C::SPLIT == (rank & ~1u);
+        Epilogue<C, Part, COLUMNS, SPLIT ? 1 : 2> epilogue = {
+            row + warp * 16 + (SPLIT ? rank % 2 * 8 : 0) + threadIdx.x % 32 / 4, rows, column};
+        float sums[C::N / 2];
+
+        epilogue.fetch_weights(args);
+        wait_for_previous_kernel();
+        if (finishes)
+            epilogue.fetch(args);
+        multiply(sums, warp);
+        if constexpr (SPLIT) {
+            float own[C::N / 4];
+
+            scatter(sums, warp);
+            if (finishes) {
+                gather(own, sums, warp);
+                epilogue.finish(args, [&](int, int i) { return own[i]; });
+            }
+        } else {
+            epilogue.finish(args, [&](int r, int i) { return sums[accumulator(r, i)]; });
+        }
+    }
+};
+
+/* `weight(i)` gives the map of the `i`th weight, counting through the parts. */
+template <class C, class... Parts, class Weight, class Args>
+SN_DEVICE void gemm(const Map *x, Weight weight, u32 rows, const Args &args)
+{
+    using G = HopperGemm<C, Parts...>;
+    G block;
+
+    if (threadIdx.x == 0) {
+        block.ring.init(G::WARPS * G::PAIRED);
+        if constexpr (C::SPLIT > 1) {
+            block.received.init(1);
+            block.received.expect(G::SENT_BYTES);
+        }
+        Barrier::publish();
+    }
+    __syncthreads();
+    if constexpr (C::PAIR)
+        cluster_meet();
+    split_roles<C>(
+        [&] {
+            if (elected())
+                block.load(x, weight, rows);
+        },
+        [&](u32 warp) {
+            block.for_tiles(rows, [&](u32 row, u32 tile) {
+                with_part<G::COLUMNS, Parts...>(tile, [&](auto part, int, u32 column) {
+                    block.template compute<decltype(part)>(warp, row, rows, column, args);
+                });
+            });
+        });
+}

@@ -49,13 +49,17 @@ static sn_status add_json(writer *w, const char *name, const cJSON *tree, sn_err
     return add_part(w, name, (sn_span){text, strlen(text)}, err);
 }
 
-static sn_status add_identity(writer *w, const sn_identity *id, sn_error *err)
+static sn_status add_identity(writer *w, const sn_package_contents *contents, sn_error *err)
 {
+    const sn_identity *id = &contents->identity;
+    const cJSON *extents = sn_json_get(contents->plan, "axes");
     cJSON *tree = cJSON_CreateObject();
 
     SN_TRY(sn_json_own(&w->arena, tree, err));
     if (!cJSON_AddStringToObject(tree, "stem", id->stem) ||
         !cJSON_AddItemToObject(tree, "axes", cJSON_Duplicate(id->axes, true)) ||
+        !cJSON_AddItemToObject(tree, "extents",
+                               extents ? cJSON_Duplicate(extents, true) : cJSON_CreateArray()) ||
         !cJSON_AddStringToObject(tree, "target", id->target) ||
         !cJSON_AddNumberToObject(tree, "driver", id->driver) ||
         !cJSON_AddStringToObject(tree, "version", id->version) ||
@@ -72,7 +76,7 @@ static sn_status add_contents(writer *w, const sn_package_contents *contents, sn
     SN_TRY(sn_json_own(&w->arena, w->metadata = cJSON_CreateObject(), err));
     if (!cJSON_AddStringToObject(w->metadata, "sn.format", format))
         return sn_fail_memory(err);
-    SN_TRY(add_identity(w, &contents->identity, err));
+    SN_TRY(add_identity(w, contents, err));
     SN_TRY(add_json(w, "graph", contents->graph, err));
     SN_TRY(add_json(w, "plan", contents->plan, err));
     for (size_t i = 0; i < contents->cubin_count; i++)
@@ -163,14 +167,13 @@ static sn_status read_identity(sn_identity *id, const sn_json *doc, sn_error *er
 sn_status sn_package_open(const sn_package **out, sn_arena *arena, const char *path, sn_error *err)
 {
     sn_package *package = SN_NEW(arena, sn_package, 1);
-    const sn_json *doc;
 
     if (!package)
         return sn_fail_memory(err);
     SN_TRY(sn_safetensors_open(&package->container, arena, path, err));
     SN_TRY(check_format(package->container, err));
-    SN_TRY(sn_package_json(&doc, arena, package, "identity", err));
-    SN_TRY(read_identity(&package->identity, doc, err));
+    SN_TRY(sn_package_json(&package->doc, arena, package, "identity", err));
+    SN_TRY(read_identity(&package->identity, package->doc, err));
     *out = package;
     return SN_OK;
 }

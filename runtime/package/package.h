@@ -26,6 +26,7 @@ sn_status sn_package_write(const char *path, const sn_package_contents *contents
 typedef struct sn_package {
     const sn_safetensors *container;
     sn_identity identity;
+    const sn_json *doc; /* the identity's; its "extents" are the plan's axes */
 } sn_package;
 
 /* Maps the file and reads only its identity. Threads may share the result. */

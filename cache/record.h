@@ -18,3 +18,8 @@ sn_status sn_record_read(sn_record *out, sn_arena *arena, sn_store *store, const
                          sn_error *err);
 /* Replaces any record of the same recipe. The object must be in the store. */
 sn_status sn_record_write(sn_store *store, const sn_record *record, sn_error *err);
+
+/* Where the record lies. Its modification time is when it was last used. */
+const char *sn_record_path(sn_arena *arena, const sn_store *store, const sn_digest *recipe);
+/* Tells gc that the record has been of use. */
+void sn_record_touch(sn_arena *arena, const sn_store *store, const sn_digest *recipe);

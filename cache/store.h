@@ -33,6 +33,9 @@ sn_status sn_store_read(sn_buf *out, sn_store *store, const sn_digest *sha256, s
 
 /* A new name on the store's file system. Whatever is left there goes when the store closes. */
 sn_status sn_store_scratch(const char **out, sn_arena *arena, sn_store *store, sn_error *err);
+/* A new scratch file that holds the bytes, not yet synced. */
+sn_status sn_store_draft(const char **out, sn_arena *arena, sn_store *store, const void *bytes,
+                         size_t size, sn_error *err);
 
 /* Syncs the file at `path`, whose hash the caller has checked, and renames it into the store. */
 sn_status sn_store_adopt(sn_store *store, const char *path, const sn_digest *sha256, sn_error *err);
@@ -51,5 +54,12 @@ sn_status sn_store_link(sn_store *store, const sn_object *object, const char *pa
  */
 bool sn_store_lock(sn_store *store, sn_arena *arena, const sn_digest *key, bool wait);
 
-/* For the stamps (stamp.h) and the hashes of files anywhere (memo.h). */
+/* Keeps gc from an object that is about to be used. Adding and checking do so by themselves. */
+void sn_store_pin(sn_store *store, const sn_digest *sha256);
+
+/* For the stamps (stamp.h), and the hashes of files anywhere (memo.h). */
 struct sn_database *sn_store_database(sn_store *store);
+struct sn_memo *sn_store_memo(sn_store *store);
+
+/* Renames, making the folders that `to` needs and riding out a network file system's hiccups. */
+sn_status sn_rename(const char *from, const char *to, sn_error *err);

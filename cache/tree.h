@@ -29,3 +29,6 @@ sn_status sn_tree_measure(sn_object *out, sn_store *store, const char *path, sn_
 sn_status sn_tree_check(sn_store *store, const sn_object *object, sn_error *err);
 /* sn_store_link of a checked object and every member. */
 sn_status sn_tree_link(sn_store *store, const sn_object *object, const char *path, sn_error *err);
+
+/* Changes with anything at `path` inside `folder`, which is open as `at`; 0 if nothing is there. */
+int64_t sn_tree_signature(int at, const char *folder, const char *path);

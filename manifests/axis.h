@@ -16,3 +16,11 @@ sn_status sn_coordinate_read(sn_coordinate *out, sn_arena *arena, const char *ax
 /* The same for text from the command line. */
 sn_status sn_coordinate_parse(sn_coordinate *out, sn_arena *arena, const char *axis,
                               const char *text, sn_error *err);
+
+/* The ends of a range, or a whole number twice. False for any other value. */
+bool sn_coordinate_bounds(int64_t *min, int64_t *max, const sn_coordinate *value);
+
+/* Whether the text can stand in a file name as it is: letters, digits and _-+. */
+bool sn_is_word(const char *text);
+/* The shortest of the usual spellings that reads back as the same number. */
+const char *sn_number_text(sn_arena *arena, double number);

@@ -21,6 +21,7 @@ typedef struct sn_model {
     const cJSON *entry; /* its keys are known and their types right; NULL in a lock file */
     int jobs;           /* how many may compile at once; 0 for any number */
     bool gpu;
+    int depth; /* above that of every model that it needs */
     struct sn_artifact *artifacts;
     size_t artifact_count;
 } sn_model;

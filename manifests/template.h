@@ -20,3 +20,10 @@ const char *sn_template_fill(sn_arena *arena, const sn_scope *scope, const cJSON
 const char *sn_template_get(sn_arena *arena, const sn_scope *scope, const char *key);
 /* The same for a list of strings, or a lone string in its place. */
 sn_words sn_template_list(sn_arena *arena, const sn_scope *scope, const cJSON *node);
+
+/*
+ * Checks the placeholders of `text` against the scope's artifact, and adds the models that it names
+ * to `needs`. With NULL there, {output} and {artifact:MODEL} are refused.
+ */
+sn_status sn_template_check(sn_words *needs, sn_arena *arena, const sn_scope *scope,
+                            const char *text, sn_error *err);

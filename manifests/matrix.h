@@ -1,0 +1,30 @@
+/* Expanding a model's matrix into artifacts, and naming them. */
+#pragma once
+
+#include "manifests/manifest.h"
+
+typedef struct sn_matrix_axis {
+    const char *name;
+    const cJSON *node;
+    sn_coordinate *values;
+    size_t count;
+} sn_matrix_axis;
+
+typedef struct sn_matrix {
+    sn_matrix_axis *axes; /* in the stem's order */
+    size_t axis_count;
+    const cJSON **exclusions;
+    size_t exclusion_count;
+} sn_matrix;
+
+/* Reads the "matrix" and "exclude" of `owner`, a manifest or a model, over those of `base`. */
+sn_status sn_matrix_read(sn_matrix *out, sn_arena *arena, const sn_matrix *base, const sn_json *doc,
+                         const cJSON *owner, sn_error *err);
+
+/* Adds the model's artifacts to the manifest's, with their axes and stems, and counts them. */
+sn_status sn_matrix_expand(sn_manifest *manifest, sn_arena *arena, sn_model *model,
+                           const sn_matrix *matrix, sn_error *err);
+
+/* Refuses an exclusion, from the one numbered `first` on, that names none of `axes`. */
+sn_status sn_matrix_check_exclusions(const sn_matrix *matrix, size_t first, sn_words axes,
+                                     const sn_json *doc, sn_error *err);

@@ -107,7 +107,7 @@ static sn_status read_typed(sn_term *out, const sn_expander *x, const cJSON *val
 }
 
 /* A key with "only" and no value is just a check, and defines nothing. */
-static sn_status define_choice(sn_scope *scope, const cJSON *key, const cJSON *value)
+static sn_status define_choice(sn_frame *frame, const cJSON *key, const cJSON *value)
 {
     const cJSON *choice = value ? find_choice(sn_json_get(key, "only"), value) : NULL;
     sn_term term = {.word = cJSON_GetStringValue(choice), .number = NAN};
@@ -115,15 +115,15 @@ static sn_status define_choice(sn_scope *scope, const cJSON *key, const cJSON *v
     if (!choice)
         return SN_OK;
     if (!term.word)
-        SN_TRY(sn_scope_term(&term, scope, choice));
-    sn_scope_define(scope, key->string, term);
+        SN_TRY(sn_frame_term(&term, frame, choice));
+    sn_frame_define(frame, key->string, term);
     return SN_OK;
 }
 
-static sn_status define_key(sn_scope *scope, const cJSON *key)
+static sn_status define_key(sn_frame *frame, const cJSON *key)
 {
     static const char *const keys[] = {"about", "type", "from", "default", "only", NULL};
-    const sn_expander *x = scope->x;
+    const sn_expander *x = frame->x;
     const cJSON *only = sn_json_get(key, "only"), *fallback = sn_json_get(key, "default"), *value;
     const char *type = "count";
     sn_term term;
@@ -137,23 +137,23 @@ static sn_status define_key(sn_scope *scope, const cJSON *key)
         return sn_expand_fail(x, only, "must be a list or an object");
     SN_TRY(find_value(&value, x, key));
     if (only)
-        return define_choice(scope, key, value ? value : fallback);
+        return define_choice(frame, key, value ? value : fallback);
     if (value)
         SN_TRY(read_typed(&term, x, value, type));
     else if (fallback)
-        SN_TRY(sn_scope_term(&term, scope, fallback));
+        SN_TRY(sn_frame_term(&term, frame, fallback));
     else if (x->request->config_doc)
         return sn_json_fail(x->err, x->request->config_doc, config_root(x->request),
                             "lacks \"%s\", which the graph %s needs", key->string, x->doc->name);
     else
         return sn_expand_fail(x, key, "has no default, so the model needs a \"config\"");
-    sn_scope_define(scope, key->string, term);
+    sn_frame_define(frame, key->string, term);
     return SN_OK;
 }
 
-sn_status sn_expand_config(sn_scope *scope)
+sn_status sn_expand_config(sn_frame *frame)
 {
-    const sn_expander *x = scope->x;
+    const sn_expander *x = frame->x;
     const sn_json *doc = x->request->config_doc;
     const cJSON *root = config_root(x->request), *list;
     int64_t truth;
@@ -162,13 +162,13 @@ sn_status sn_expand_config(sn_scope *scope)
         SN_TRY(sn_json_object(&root, doc, root, NULL, x->err));
     SN_TRY(sn_expand_object(&list, x, x->doc->root, "config"));
     for (const cJSON *key = list->child; key; key = key->next)
-        SN_TRY(define_key(scope, key));
+        SN_TRY(define_key(frame, key));
     SN_TRY(sn_expand_list(&list, x, x->doc->root, "require"));
     for (const cJSON *item = list->child; item; item = item->next) {
         const char *text;
 
         SN_TRY(sn_json_string(&text, x->doc, item, NULL, x->err));
-        SN_TRY(sn_scope_int(&truth, scope, item));
+        SN_TRY(sn_frame_int(&truth, frame, item));
         if (!truth)
             return sn_fail(x->err, SN_ERR_UNSUPPORTED, "%s: the graph %s needs %s",
                            doc ? doc->name : "the default config", x->doc->name, text);

@@ -25,13 +25,13 @@ typedef struct sn_expander {
 } sn_expander;
 
 /* Where a node stands. A block's body has its own `values`; a group shares those around it. */
-typedef struct sn_scope {
+typedef struct sn_frame {
     sn_expander *x;
     const sn_term *terms;
     const char *module; /* "" at the top */
     sn_map *values;
     int depth;
-} sn_scope;
+} sn_frame;
 
 #define sn_expand_fail(x, node, ...) sn_json_fail((x)->err, (x)->doc, (node), __VA_ARGS__)
 
@@ -52,46 +52,46 @@ sn_status sn_expand_list(const cJSON **out, const sn_expander *x, const cJSON *p
 /* terms.c */
 
 sn_term sn_term_number(sn_arena *arena, double number);
-void sn_scope_define(sn_scope *scope, const char *name, sn_term term);
+void sn_frame_define(sn_frame *frame, const char *name, sn_term term);
 
 /* Readers of a number, a term's name or an expression. */
-sn_status sn_scope_term(sn_term *out, const sn_scope *scope, const cJSON *node);
-sn_status sn_scope_expression(const char **out, const sn_scope *scope, const cJSON *node);
-sn_status sn_scope_number(double *out, const sn_scope *scope, const cJSON *node);
-sn_status sn_scope_int(int64_t *out, const sn_scope *scope, const cJSON *node);
+sn_status sn_frame_term(sn_term *out, const sn_frame *frame, const cJSON *node);
+sn_status sn_frame_expression(const char **out, const sn_frame *frame, const cJSON *node);
+sn_status sn_frame_number(double *out, const sn_frame *frame, const cJSON *node);
+sn_status sn_frame_int(int64_t *out, const sn_frame *frame, const cJSON *node);
 
 /* `pattern` with each {EXPRESSION} or {WORD} filled in. Faults blame `node`. */
-sn_status sn_scope_fill(const char **out, const sn_scope *scope, const char *pattern,
+sn_status sn_frame_fill(const char **out, const sn_frame *frame, const char *pattern,
                         const cJSON *node);
 /* The same for a node that must be a string. */
-sn_status sn_scope_text(const char **out, const sn_scope *scope, const cJSON *node);
+sn_status sn_frame_text(const char **out, const sn_frame *frame, const cJSON *node);
 
 /* The graph's own dtype for NULL or "model". */
-sn_status sn_scope_dtype(sn_dtype *out, const sn_scope *scope, const cJSON *node);
-sn_status sn_scope_shape(sn_value *out, const sn_scope *scope, const cJSON *list);
+sn_status sn_frame_dtype(sn_dtype *out, const sn_frame *frame, const cJSON *node);
+sn_status sn_frame_shape(sn_value *out, const sn_frame *frame, const cJSON *list);
 
 /* Whether `entry` has no "when", or one that is true. */
-sn_status sn_scope_when(bool *out, const sn_scope *scope, const cJSON *entry);
+sn_status sn_frame_when(bool *out, const sn_frame *frame, const cJSON *entry);
 /* Calls `visit` as often as the entry's "repeat" and "when" say, with its index defined. */
-sn_status sn_scope_each(const sn_scope *scope, const cJSON *entry,
-                        sn_status (*visit)(const sn_scope *scope, const cJSON *entry));
+sn_status sn_frame_each(const sn_frame *frame, const cJSON *entry,
+                        sn_status (*visit)(const sn_frame *frame, const cJSON *entry));
 
-/* config.c: defines the file's config keys in `scope`, and refuses what it does not implement. */
-sn_status sn_expand_config(sn_scope *scope);
+/* config.c: defines the file's config keys in `frame`, and refuses what it does not implement. */
+sn_status sn_expand_config(sn_frame *frame);
 
 /* names.c */
 
 /* The value that the string `node` names. */
-sn_status sn_scope_value(const sn_value **out, const sn_scope *scope, const cJSON *node);
-void sn_scope_bind(const sn_scope *scope, const char *name, const sn_value *value);
-/* `name` inside the scope's module; from the top if it starts with a slash. */
-const char *sn_scope_path(const sn_scope *scope, const char *name);
+sn_status sn_frame_value(const sn_value **out, const sn_frame *frame, const cJSON *node);
+void sn_frame_bind(const sn_frame *frame, const char *name, const sn_value *value);
+/* `name` inside the frame's module; from the top if it starts with a slash. */
+const char *sn_frame_path(const sn_frame *frame, const char *name);
 /* Adds `name` and its aliases to the value's names. */
-sn_status sn_scope_name(const sn_scope *scope, const sn_value *value, const char *name);
+sn_status sn_frame_name(const sn_frame *frame, const sn_value *value, const char *name);
 
 /* attributes.c: the attributes of an op's `entry`, resolved, in an object that the arena owns. */
-sn_status sn_expand_attributes(cJSON **out, const sn_scope *scope, const cJSON *entry,
+sn_status sn_expand_attributes(cJSON **out, const sn_frame *frame, const cJSON *entry,
                                const sn_op *op);
 
 /* nodes.c: adds the "nodes" of `parent` to the draft. */
-sn_status sn_expand_nodes(const sn_scope *scope, const cJSON *parent);
+sn_status sn_expand_nodes(const sn_frame *frame, const cJSON *parent);

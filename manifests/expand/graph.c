@@ -28,16 +28,16 @@ sn_status sn_expand_list(const cJSON **out, const sn_expander *x, const cJSON *p
 }
 
 /* Leaves `out` alone when the member is absent. */
-static sn_status optional_int(int64_t *out, const sn_scope *scope, const cJSON *entry,
+static sn_status optional_int(int64_t *out, const sn_frame *frame, const cJSON *entry,
                               const char *key)
 {
-    return sn_json_get(entry, key) ? sn_scope_int(out, scope, sn_json_get(entry, key)) : SN_OK;
+    return sn_json_get(entry, key) ? sn_frame_int(out, frame, sn_json_get(entry, key)) : SN_OK;
 }
 
-static sn_status read_limits(sn_axis *out, const sn_scope *scope, const cJSON *entry)
+static sn_status read_limits(sn_axis *out, const sn_frame *frame, const cJSON *entry)
 {
     static const char *const keys[] = {"about", "min", "max", "default", "pad", NULL};
-    const sn_expander *x = scope->x;
+    const sn_expander *x = frame->x;
 
     *out = (sn_axis){entry->string, 1, INT32_MAX};
     SN_TRY(sn_json_check_keys(x->doc, entry, keys, x->err));
@@ -46,19 +46,19 @@ static sn_status read_limits(sn_axis *out, const sn_scope *scope, const cJSON *e
         return sn_expand_fail(x, entry,
                               "an axis needs a name of letters, digits and underscores that is "
                               "neither a config key nor \"sms\"");
-    SN_TRY(optional_int(&out->min, scope, entry, "min"));
-    SN_TRY(optional_int(&out->max, scope, entry, "max"));
+    SN_TRY(optional_int(&out->min, frame, entry, "min"));
+    SN_TRY(optional_int(&out->max, frame, entry, "max"));
     return sn_json_get(entry, "pad") ? sn_json_bool(&out->pad, x->doc, entry, "pad", x->err)
                                      : SN_OK;
 }
 
-static sn_status read_axis(sn_axis *out, const sn_scope *scope, const cJSON *entry)
+static sn_status read_axis(sn_axis *out, const sn_frame *frame, const cJSON *entry)
 {
-    const sn_expander *x = scope->x;
+    const sn_expander *x = frame->x;
     const sn_axis *given = NULL;
     sn_axis limits;
 
-    SN_TRY(read_limits(&limits, scope, entry));
+    SN_TRY(read_limits(&limits, frame, entry));
     for (size_t i = 0; i < x->request->axis_count; i++)
         if (!strcmp(x->request->axes[i].name, limits.name))
             given = &x->request->axes[i];
@@ -66,7 +66,7 @@ static sn_status read_axis(sn_axis *out, const sn_scope *scope, const cJSON *ent
         return sn_fail(x->err, SN_ERR_INVALID, "the graph %s needs the axis \"%s\" in the matrix",
                        x->doc->name, limits.name);
     *out = limits;
-    SN_TRY(optional_int(&out->min, scope, entry, "default"));
+    SN_TRY(optional_int(&out->min, frame, entry, "default"));
     out->max = given ? given->max : out->min;
     out->min = given ? given->min : out->min;
     if (out->min < limits.min || out->max > limits.max)
@@ -78,129 +78,129 @@ static sn_status read_axis(sn_axis *out, const sn_scope *scope, const cJSON *ent
 }
 
 /* An axis of the matrix that the file does not declare only labels the artifact. */
-static sn_status begin_draft(sn_draft *draft, sn_scope *scope)
+static sn_status begin_draft(sn_draft *draft, sn_frame *frame)
 {
-    sn_expander *x = scope->x;
+    sn_expander *x = frame->x;
     sn_axis *axes = NULL;
     const cJSON *list;
     size_t count = 0;
 
     SN_TRY(sn_expand_object(&list, x, x->doc->root, "axes"));
     for (const cJSON *entry = list->child; entry; entry = entry->next)
-        SN_TRY(read_axis(SN_PUSH(x->arena, axes, count), scope, entry));
+        SN_TRY(read_axis(SN_PUSH(x->arena, axes, count), frame, entry));
     SN_TRY(sn_draft_begin(draft, x->arena, x->request->dtype, axes, count, x->err));
     for (size_t i = 0; i < count; i++)
-        sn_scope_define(scope, axes[i].name, (sn_term){.expression = axes[i].name, .number = NAN});
+        sn_frame_define(frame, axes[i].name, (sn_term){.expression = axes[i].name, .number = NAN});
     x->draft = draft;
-    x->globals = scope->terms;
+    x->globals = frame->terms;
     return SN_OK;
 }
 
-static sn_status declare(sn_value *value, const sn_scope *scope, const cJSON *entry)
+static sn_status declare(sn_value *value, const sn_frame *frame, const cJSON *entry)
 {
-    const sn_expander *x = scope->x;
+    const sn_expander *x = frame->x;
     const sn_value *added;
     const cJSON *shape;
 
-    SN_TRY(sn_scope_fill(&value->name, scope, entry->string, entry));
-    if (sn_map_get(scope->values, value->name))
+    SN_TRY(sn_frame_fill(&value->name, frame, entry->string, entry));
+    if (sn_map_get(frame->values, value->name))
         return sn_expand_fail(x, entry, "%s is declared twice", value->name);
-    SN_TRY(sn_scope_dtype(&value->dtype, scope, sn_json_get(entry, "dtype")));
+    SN_TRY(sn_frame_dtype(&value->dtype, frame, sn_json_get(entry, "dtype")));
     SN_TRY(sn_json_array(&shape, x->doc, entry, "shape", x->err));
-    SN_TRY(sn_scope_shape(value, scope, shape));
+    SN_TRY(sn_frame_shape(value, frame, shape));
     SN_TRY(sn_expand_blame(x, entry, sn_draft_value(&added, x->draft, value, x->err)));
-    sn_scope_bind(scope, value->name, added);
+    sn_frame_bind(frame, value->name, added);
     return SN_OK;
 }
 
-static sn_status declare_state(const sn_scope *scope, const cJSON *entry)
+static sn_status declare_state(const sn_frame *frame, const cJSON *entry)
 {
     static const char *const keys[] = {"about", "dtype", "shape", "when", "repeat", "index", NULL};
 
-    SN_TRY(sn_json_check_keys(scope->x->doc, entry, keys, scope->x->err));
-    return declare(&(sn_value){.kind = SN_VALUE_STATE}, scope, entry);
+    SN_TRY(sn_json_check_keys(frame->x->doc, entry, keys, frame->x->err));
+    return declare(&(sn_value){.kind = SN_VALUE_STATE}, frame, entry);
 }
 
-static sn_status declare_input(const sn_scope *scope, const cJSON *entry)
+static sn_status declare_input(const sn_frame *frame, const cJSON *entry)
 {
     static const char *const keys[] = {"about", "dtype",  "shape", "default", "padding",
                                        "when",  "repeat", "index", NULL};
     const cJSON *fill = sn_json_get(entry, "default"), *padding = sn_json_get(entry, "padding");
     sn_value input = {.kind = SN_VALUE_INPUT, .optional = fill != NULL};
 
-    SN_TRY(sn_json_check_keys(scope->x->doc, entry, keys, scope->x->err));
+    SN_TRY(sn_json_check_keys(frame->x->doc, entry, keys, frame->x->err));
     if (fill)
-        SN_TRY(sn_scope_number(&input.fill, scope, fill));
+        SN_TRY(sn_frame_number(&input.fill, frame, fill));
     if (padding)
-        SN_TRY(sn_scope_number(&input.pad_fill, scope, padding));
-    return declare(&input, scope, entry);
+        SN_TRY(sn_frame_number(&input.pad_fill, frame, padding));
+    return declare(&input, frame, entry);
 }
 
 /* Reads "NAME": "VALUE", or "NAME": {"value": "VALUE"} with perhaps "when" and "repeat". */
-static sn_status read_pair(const char **name, const sn_value **value, const sn_scope *scope,
+static sn_status read_pair(const char **name, const sn_value **value, const sn_frame *frame,
                            const cJSON *entry)
 {
     static const char *const keys[] = {"about", "value", "when", "repeat", "index", NULL};
-    const sn_expander *x = scope->x;
+    const sn_expander *x = frame->x;
 
-    SN_TRY(sn_scope_fill(name, scope, entry->string, entry));
+    SN_TRY(sn_frame_fill(name, frame, entry->string, entry));
     if (!cJSON_IsObject(entry))
-        return sn_scope_value(value, scope, entry);
+        return sn_frame_value(value, frame, entry);
     SN_TRY(sn_json_check_keys(x->doc, entry, keys, x->err));
     if (!sn_json_get(entry, "value"))
         return sn_expand_fail(x, entry, "needs \"value\"");
-    return sn_scope_value(value, scope, sn_json_get(entry, "value"));
+    return sn_frame_value(value, frame, sn_json_get(entry, "value"));
 }
 
-static sn_status add_output(const sn_scope *scope, const cJSON *entry)
+static sn_status add_output(const sn_frame *frame, const cJSON *entry)
 {
-    const sn_expander *x = scope->x;
+    const sn_expander *x = frame->x;
     const sn_function *function = x->draft->function;
     const sn_value *value;
     const char *name;
 
-    SN_TRY(read_pair(&name, &value, scope, entry));
+    SN_TRY(read_pair(&name, &value, frame, entry));
     for (size_t i = 0; i < function->output_count; i++)
         if (!strcmp(function->outputs[i].name, name))
             return sn_expand_fail(x, entry, "the output %s is given twice", name);
     return sn_draft_output(x->draft, name, value, x->err);
 }
 
-static sn_status add_update(const sn_scope *scope, const cJSON *entry)
+static sn_status add_update(const sn_frame *frame, const cJSON *entry)
 {
-    const sn_expander *x = scope->x;
+    const sn_expander *x = frame->x;
     const sn_value *state, *value;
     const char *name;
 
-    SN_TRY(read_pair(&name, &value, scope, entry));
+    SN_TRY(read_pair(&name, &value, frame, entry));
     if (!(state = sn_map_get(&x->draft->shared, name)))
         return sn_expand_fail(x, entry, "there is no state \"%s\"", name);
     return sn_expand_blame(x, entry, sn_draft_update(x->draft, state, value, x->err));
 }
 
-static sn_status each_member(const sn_scope *scope, const cJSON *parent, const char *key,
-                             sn_status (*visit)(const sn_scope *scope, const cJSON *entry))
+static sn_status each_member(const sn_frame *frame, const cJSON *parent, const char *key,
+                             sn_status (*visit)(const sn_frame *frame, const cJSON *entry))
 {
     const cJSON *members;
 
-    SN_TRY(sn_expand_object(&members, scope->x, parent, key));
+    SN_TRY(sn_expand_object(&members, frame->x, parent, key));
     for (const cJSON *entry = members->child; entry; entry = entry->next)
-        SN_TRY(sn_scope_each(scope, entry, visit));
+        SN_TRY(sn_frame_each(frame, entry, visit));
     return SN_OK;
 }
 
 static sn_status expand_function(sn_expander *x, const char *name, const cJSON *entry)
 {
     const sn_graph *graph = x->draft->graph;
-    sn_scope scope = {x, x->globals, "", &(sn_map){0}};
+    sn_frame frame = {x, x->globals, "", &(sn_map){0}};
 
     SN_TRY(sn_draft_function(x->draft, name, x->err));
     for (size_t i = 0; i < graph->state_count; i++)
-        sn_scope_bind(&scope, graph->states[i]->name, graph->states[i]);
-    SN_TRY(each_member(&scope, entry, "inputs", declare_input));
-    SN_TRY(sn_expand_nodes(&scope, entry));
-    SN_TRY(each_member(&scope, entry, "outputs", add_output));
-    return each_member(&scope, entry, "updates", add_update);
+        sn_frame_bind(&frame, graph->states[i]->name, graph->states[i]);
+    SN_TRY(each_member(&frame, entry, "inputs", declare_input));
+    SN_TRY(sn_expand_nodes(&frame, entry));
+    SN_TRY(each_member(&frame, entry, "outputs", add_output));
+    return each_member(&frame, entry, "updates", add_update);
 }
 
 /* The file's own top level is the function "main", unless it has nothing but "functions". */
@@ -258,13 +258,13 @@ sn_status sn_graph_expand(const sn_graph **out, sn_arena *arena, const sn_graph_
     static const char *const keys[] = {FUNCTION_KEYS, "format", "config", "require",   "axes",
                                        "aliases",     "blocks", "states", "functions", NULL};
     sn_expander x = {request, request->file->doc, arena, err};
-    sn_scope scope = {&x, NULL, "", &(sn_map){0}};
+    sn_frame frame = {&x, NULL, "", &(sn_map){0}};
     sn_draft draft;
 
     SN_TRY(sn_json_check_keys(x.doc, x.doc->root, keys, err));
-    SN_TRY(sn_expand_config(&scope));
-    SN_TRY(begin_draft(&draft, &scope));
-    SN_TRY(each_member(&scope, x.doc->root, "states", declare_state));
+    SN_TRY(sn_expand_config(&frame));
+    SN_TRY(begin_draft(&draft, &frame));
+    SN_TRY(each_member(&frame, x.doc->root, "states", declare_state));
     SN_TRY(expand_functions(&x));
     SN_TRY(keep_wanted_outputs(&x));
     return sn_expand_blame(&x, x.doc->root, sn_draft_finish(out, &draft, err));
@@ -275,10 +275,10 @@ sn_status sn_graph_axis_limits(sn_axis *out, sn_arena *arena, const sn_graph_req
 {
     sn_expander x = {request, request->file->doc, arena, err};
     const cJSON *entry = sn_json_get(sn_json_get(x.doc->root, "axes"), axis);
-    sn_scope scope = {&x};
+    sn_frame frame = {&x};
 
-    SN_TRY(sn_expand_config(&scope));
+    SN_TRY(sn_expand_config(&frame));
     if (!entry)
         return sn_fail(err, SN_ERR_NOT_FOUND, "the graph %s has no axis \"%s\"", x.doc->name, axis);
-    return read_limits(out, &scope, entry);
+    return read_limits(out, &frame, entry);
 }

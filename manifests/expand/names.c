@@ -6,27 +6,27 @@
 
 enum { MAX_NAMES = 64 };
 
-sn_status sn_scope_value(const sn_value **out, const sn_scope *scope, const cJSON *node)
+sn_status sn_frame_value(const sn_value **out, const sn_frame *frame, const cJSON *node)
 {
     const char *name;
 
-    SN_TRY(sn_scope_text(&name, scope, node));
-    if (!(*out = sn_map_get(scope->values, name)))
-        return sn_expand_fail(scope->x, node, "no input or earlier \"out\" here is called \"%s\"",
+    SN_TRY(sn_frame_text(&name, frame, node));
+    if (!(*out = sn_map_get(frame->values, name)))
+        return sn_expand_fail(frame->x, node, "no input or earlier \"out\" here is called \"%s\"",
                               name);
     return SN_OK;
 }
 
-void sn_scope_bind(const sn_scope *scope, const char *name, const sn_value *value)
+void sn_frame_bind(const sn_frame *frame, const char *name, const sn_value *value)
 {
-    *sn_map_slot(scope->values, scope->x->arena, name) = (void *)value;
+    *sn_map_slot(frame->values, frame->x->arena, name) = (void *)value;
 }
 
-const char *sn_scope_path(const sn_scope *scope, const char *name)
+const char *sn_frame_path(const sn_frame *frame, const char *name)
 {
-    if (*name == '/' || !*scope->module)
+    if (*name == '/' || !*frame->module)
         return name + (*name == '/');
-    return sn_arena_printf(scope->x->arena, "%s.%s", scope->module, name);
+    return sn_arena_printf(frame->x->arena, "%s.%s", frame->module, name);
 }
 
 /* `to` with its star replaced by what the star in `from` matches; NULL if `name` does not match. */
@@ -56,7 +56,7 @@ static sn_status apply_alias(sn_words *names, sn_expander *x, const cJSON *alias
     SN_TRY(sn_json_check_keys(x->doc, alias, keys, x->err));
     SN_TRY(sn_json_string(&from, x->doc, alias, "name", x->err));
     SN_TRY(sn_json_string(&to, x->doc, alias, "also", x->err));
-    SN_TRY(sn_scope_when(&wanted, &(sn_scope){x, x->globals}, alias));
+    SN_TRY(sn_frame_when(&wanted, &(sn_frame){x, x->globals}, alias));
     for (size_t i = 0, count = names->count; wanted && i < count; i++) {
         const char *other = rewrite(x->arena, names->items[i], from, to);
 
@@ -68,9 +68,9 @@ static sn_status apply_alias(sn_words *names, sn_expander *x, const cJSON *alias
     return SN_OK;
 }
 
-sn_status sn_scope_name(const sn_scope *scope, const sn_value *value, const char *name)
+sn_status sn_frame_name(const sn_frame *frame, const sn_value *value, const char *name)
 {
-    sn_expander *x = scope->x;
+    sn_expander *x = frame->x;
     sn_words names = {0};
     const cJSON *aliases;
 

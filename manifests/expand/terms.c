@@ -19,36 +19,36 @@ sn_term sn_term_number(sn_arena *arena, double number)
                      .number = number};
 }
 
-void sn_scope_define(sn_scope *scope, const char *name, sn_term term)
+void sn_frame_define(sn_frame *frame, const char *name, sn_term term)
 {
-    sn_term *added = SN_NEW(scope->x->arena, sn_term, 1);
+    sn_term *added = SN_NEW(frame->x->arena, sn_term, 1);
 
     *added = term;
     added->name = name;
-    added->next = scope->terms;
-    scope->terms = added;
+    added->next = frame->terms;
+    frame->terms = added;
 }
 
-static const sn_term *find_term(const sn_scope *scope, const char *name, size_t length)
+static const sn_term *find_term(const sn_frame *frame, const char *name, size_t length)
 {
-    const sn_term *term = scope->terms;
+    const sn_term *term = frame->terms;
 
     while (term && (strncmp(term->name, name, length) != 0 || term->name[length]))
         term = term->next;
     return term;
 }
 
-static sn_status refuse_name(const sn_scope *scope, const char *at, size_t length)
+static sn_status refuse_name(const sn_frame *frame, const char *at, size_t length)
 {
-    const sn_expander *x = scope->x;
+    const sn_expander *x = frame->x;
     const char *name = sn_arena_printf(x->arena, "%.*s", (int)length, at);
     sn_words known = {0};
 
-    if (find_term(scope, at, length))
+    if (find_term(frame, at, length))
         return sn_fail(x->err, SN_ERR_INVALID, "%s is not a whole number", name);
     sn_error_set(x->err, SN_ERR_INVALID, "\"%s\" is not an axis, a config key or a parameter",
                  name);
-    for (const sn_term *term = scope->terms; term; term = term->next)
+    for (const sn_term *term = frame->terms; term; term = term->next)
         sn_words_add(&known, x->arena, term->name);
     if (known.count)
         sn_error_suggest(x->err, name, known.items);
@@ -56,30 +56,30 @@ static sn_status refuse_name(const sn_scope *scope, const char *at, size_t lengt
 }
 
 /* Writes each term's value in place of its name, which leaves only the axes. */
-static sn_status substitute(sn_buf *out, const sn_scope *scope, const char *at)
+static sn_status substitute(sn_buf *out, const sn_frame *frame, const char *at)
 {
     while (*at) {
         size_t length = sn_expr_name_length(at);
-        const sn_term *term = length ? find_term(scope, at, length) : NULL;
+        const sn_term *term = length ? find_term(frame, at, length) : NULL;
 
         if (!length || at[length] == '(') {
             length += !length;
             sn_buf_add(out, at, length);
         } else if (term && term->expression) {
-            sn_buf_printf(out, "%s", sn_dim_operand(scope->x->arena, term->expression));
+            sn_buf_printf(out, "%s", sn_dim_operand(frame->x->arena, term->expression));
         } else {
-            return refuse_name(scope, at, length);
+            return refuse_name(frame, at, length);
         }
         at += length;
     }
     return SN_OK;
 }
 
-static sn_status evaluate(sn_term *out, const sn_scope *scope, const char *text)
+static sn_status evaluate(sn_term *out, const sn_frame *frame, const char *text)
 {
-    const sn_expander *x = scope->x;
+    const sn_expander *x = frame->x;
     const sn_graph *graph = x->draft ? x->draft->graph : &(sn_graph){0};
-    const sn_term *term = find_term(scope, text, strlen(text));
+    const sn_term *term = find_term(frame, text, strlen(text));
     sn_binding largest[SN_MAX_AXES];
     sn_buf plain = {0};
     int64_t value;
@@ -89,7 +89,7 @@ static sn_status evaluate(sn_term *out, const sn_scope *scope, const char *text)
         *out = *term;
         return SN_OK;
     }
-    st = substitute(&plain, scope, text);
+    st = substitute(&plain, frame, text);
     *out = (sn_term){.expression = sn_arena_strdup(x->arena, sn_buf_text(&plain)), .number = NAN};
     sn_buf_free(&plain);
     if (st)
@@ -103,52 +103,52 @@ static sn_status evaluate(sn_term *out, const sn_scope *scope, const char *text)
     return sn_expr_eval(&value, out->expression, largest, graph->axis_count, x->err);
 }
 
-sn_status sn_scope_term(sn_term *out, const sn_scope *scope, const cJSON *node)
+sn_status sn_frame_term(sn_term *out, const sn_frame *frame, const cJSON *node)
 {
-    const sn_expander *x = scope->x;
+    const sn_expander *x = frame->x;
 
     if (cJSON_IsString(node))
-        return sn_expand_blame(x, node, evaluate(out, scope, node->valuestring));
+        return sn_expand_blame(x, node, evaluate(out, frame, node->valuestring));
     if (!cJSON_IsNumber(node) && !cJSON_IsBool(node))
         return sn_expand_fail(x, node, "must be a number or an expression");
     *out = sn_term_number(x->arena, cJSON_IsBool(node) ? cJSON_IsTrue(node) : node->valuedouble);
     return SN_OK;
 }
 
-sn_status sn_scope_expression(const char **out, const sn_scope *scope, const cJSON *node)
+sn_status sn_frame_expression(const char **out, const sn_frame *frame, const cJSON *node)
 {
     sn_term term;
 
-    SN_TRY(sn_scope_term(&term, scope, node));
+    SN_TRY(sn_frame_term(&term, frame, node));
     *out = term.expression;
-    return *out ? SN_OK : sn_expand_fail(scope->x, node, "must be a whole number");
+    return *out ? SN_OK : sn_expand_fail(frame->x, node, "must be a whole number");
 }
 
-sn_status sn_scope_number(double *out, const sn_scope *scope, const cJSON *node)
+sn_status sn_frame_number(double *out, const sn_frame *frame, const cJSON *node)
 {
     sn_term term;
 
-    SN_TRY(sn_scope_term(&term, scope, node));
+    SN_TRY(sn_frame_term(&term, frame, node));
     *out = term.number;
     return isfinite(*out) ? SN_OK
-                          : sn_expand_fail(scope->x, node, "must be a number that names no axis");
+                          : sn_expand_fail(frame->x, node, "must be a number that names no axis");
 }
 
-sn_status sn_scope_int(int64_t *out, const sn_scope *scope, const cJSON *node)
+sn_status sn_frame_int(int64_t *out, const sn_frame *frame, const cJSON *node)
 {
     sn_term term;
 
-    SN_TRY(sn_scope_term(&term, scope, node));
+    SN_TRY(sn_frame_term(&term, frame, node));
     if (!term.expression || isnan(term.number))
-        return sn_expand_fail(scope->x, node, "must be a whole number that names no axis");
+        return sn_expand_fail(frame->x, node, "must be a whole number that names no axis");
     *out = (int64_t)term.number;
     return SN_OK;
 }
 
-sn_status sn_scope_fill(const char **out, const sn_scope *scope, const char *pattern,
+sn_status sn_frame_fill(const char **out, const sn_frame *frame, const char *pattern,
                         const cJSON *node)
 {
-    const sn_expander *x = scope->x;
+    const sn_expander *x = frame->x;
     const char *done = "", *open;
 
     while ((open = strchr(pattern, '{'))) {
@@ -158,7 +158,7 @@ sn_status sn_scope_fill(const char **out, const sn_scope *scope, const char *pat
         if (!close)
             return sn_expand_fail(x, node, "has a { with no }");
         inner = sn_arena_printf(x->arena, "%.*s", (int)(close - open - 1), open + 1);
-        SN_TRY(sn_expand_blame(x, node, evaluate(&term, scope, inner)));
+        SN_TRY(sn_expand_blame(x, node, evaluate(&term, frame, inner)));
         if (!term.word && (!term.expression || isnan(term.number)))
             return sn_expand_fail(x, node, "{%s} must be a word, or a number that names no axis",
                                   inner);
@@ -170,28 +170,28 @@ sn_status sn_scope_fill(const char **out, const sn_scope *scope, const char *pat
     return SN_OK;
 }
 
-sn_status sn_scope_text(const char **out, const sn_scope *scope, const cJSON *node)
+sn_status sn_frame_text(const char **out, const sn_frame *frame, const cJSON *node)
 {
-    SN_TRY(sn_json_string(out, scope->x->doc, node, NULL, scope->x->err));
-    return sn_scope_fill(out, scope, *out, node);
+    SN_TRY(sn_json_string(out, frame->x->doc, node, NULL, frame->x->err));
+    return sn_frame_fill(out, frame, *out, node);
 }
 
-sn_status sn_scope_dtype(sn_dtype *out, const sn_scope *scope, const cJSON *node)
+sn_status sn_frame_dtype(sn_dtype *out, const sn_frame *frame, const cJSON *node)
 {
-    const sn_graph *graph = scope->x->draft->graph;
+    const sn_graph *graph = frame->x->draft->graph;
     const char *tag = "model";
 
     if (node)
-        SN_TRY(sn_scope_text(&tag, scope, node));
+        SN_TRY(sn_frame_text(&tag, frame, node));
     *out = graph->dtype;
     if (!strcmp(tag, "model") || (sn_dtype_parse(out, tag) && sn_graph_allows(graph, *out)))
         return SN_OK;
-    return sn_expand_fail(scope->x, node, "must be \"model\", \"fp32\" or \"i64\"");
+    return sn_expand_fail(frame->x, node, "must be \"model\", \"fp32\" or \"i64\"");
 }
 
-sn_status sn_scope_shape(sn_value *out, const sn_scope *scope, const cJSON *list)
+sn_status sn_frame_shape(sn_value *out, const sn_frame *frame, const cJSON *list)
 {
-    const sn_expander *x = scope->x;
+    const sn_expander *x = frame->x;
     const char *text;
 
     SN_TRY(sn_json_array(&list, x->doc, list, NULL, x->err));
@@ -200,46 +200,46 @@ sn_status sn_scope_shape(sn_value *out, const sn_scope *scope, const cJSON *list
     for (const cJSON *item = list->child; item; item = item->next) {
         sn_dim *dim = &out->shape[out->rank++];
 
-        SN_TRY(sn_scope_expression(&text, scope, item));
+        SN_TRY(sn_frame_expression(&text, frame, item));
         SN_TRY(sn_expand_blame(x, item, sn_dim_make(dim, x->arena, x->draft->graph, text, x->err)));
     }
     return SN_OK;
 }
 
-sn_status sn_scope_when(bool *out, const sn_scope *scope, const cJSON *entry)
+sn_status sn_frame_when(bool *out, const sn_frame *frame, const cJSON *entry)
 {
     const cJSON *when = sn_json_get(entry, "when");
     int64_t truth = 1;
 
     if (when)
-        SN_TRY(sn_scope_int(&truth, scope, when));
+        SN_TRY(sn_frame_int(&truth, frame, when));
     *out = truth;
     return SN_OK;
 }
 
-sn_status sn_scope_each(const sn_scope *scope, const cJSON *entry,
-                        sn_status (*visit)(const sn_scope *scope, const cJSON *entry))
+sn_status sn_frame_each(const sn_frame *frame, const cJSON *entry,
+                        sn_status (*visit)(const sn_frame *frame, const cJSON *entry))
 {
-    sn_expander *x = scope->x;
+    sn_expander *x = frame->x;
     const cJSON *repeat = sn_json_get(entry, "repeat");
     const char *index = "i";
     int64_t count = 1;
     bool wanted;
 
     if (repeat)
-        SN_TRY(sn_scope_int(&count, scope, repeat));
+        SN_TRY(sn_frame_int(&count, frame, repeat));
     if (count < 0)
         return sn_expand_fail(x, repeat, "comes to %lld, which is below 0", (long long)count);
     if (sn_json_get(entry, "index"))
         SN_TRY(sn_json_string(&index, x->doc, entry, "index", x->err));
     for (int64_t i = 0; i < count; i++) {
-        sn_scope inner = *scope;
+        sn_frame inner = *frame;
 
         if (++x->steps > MAX_STEPS)
             return sn_expand_fail(x, entry, "the graph has over %d steps", MAX_STEPS);
         if (repeat)
-            sn_scope_define(&inner, index, sn_term_number(x->arena, (double)i));
-        SN_TRY(sn_scope_when(&wanted, &inner, entry));
+            sn_frame_define(&inner, index, sn_term_number(x->arena, (double)i));
+        SN_TRY(sn_frame_when(&wanted, &inner, entry));
         if (wanted)
             SN_TRY(visit(&inner, entry));
     }

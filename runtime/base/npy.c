@@ -87,7 +87,8 @@ static sn_status read_header(sn_tensor *out, layout *form, sn_arena *arena, cons
     order = find_field(header, "fortran_order");
     if (*descr)
         SN_TRY(read_dtype(&out->dtype, descr, err));
-    if (!*descr || (*order != 'T' && *order != 'F') || !read_shape(out, find_field(header, "shape")))
+    if (!*descr || (*order != 'T' && *order != 'F') ||
+        !read_shape(out, find_field(header, "shape")))
         return sn_fail(err, SN_ERR_CORRUPT, "has a damaged header, or over %d dimensions",
                        SN_MAX_RANK);
     form->swapped = descr[1] == '>';

@@ -157,8 +157,9 @@ const char *sn_hub_repo_url(sn_arena *arena, const sn_hub_place *place)
 
 sn_address sn_hub_api(sn_arena *arena, const sn_hub_place *place, const char *call)
 {
-    const char *url = sn_arena_printf(arena, "%s/%ss/%s/%s/%s", sn_hub_url(arena, "api"), place->type,
-                                      place->repo, call, sn_url_escape(arena, place->revision, ""));
+    const char *url =
+        sn_arena_printf(arena, "%s/%ss/%s/%s/%s", sn_hub_url(arena, "api"), place->type,
+                        place->repo, call, sn_url_escape(arena, place->revision, ""));
 
     return (sn_address){place->url, url, .service = &sn_hub_service};
 }
@@ -223,7 +224,8 @@ static const char *find_snapshot(sn_hub_place *place, sn_arena *arena)
         commit = word_in_file(arena, in_cache(arena, place, "refs", commit));
     if (!is_hex(commit, COMMIT_DIGITS))
         return NULL;
-    path = sn_arena_printf(arena, "%s/%s", in_cache(arena, place, "snapshots", commit), place->path);
+    path =
+        sn_arena_printf(arena, "%s/%s", in_cache(arena, place, "snapshots", commit), place->path);
     if (access(path, R_OK))
         return NULL;
     place->revision = commit;
@@ -319,7 +321,8 @@ bool sn_hub_has_git_id(const char *path, const char *git_id)
 
     if (sha1 && !sn_file_map(&file, &scratch, path, NULL)) {
         EVP_DigestInit_ex(sha1, EVP_sha1(), NULL);
-        EVP_DigestUpdate(sha1, text, (size_t)snprintf(text, sizeof text, "blob %zu", file->size) + 1);
+        EVP_DigestUpdate(sha1, text,
+                         (size_t)snprintf(text, sizeof text, "blob %zu", file->size) + 1);
         EVP_DigestUpdate(sha1, file->data, file->size);
         EVP_DigestFinal_ex(sha1, sum, NULL);
         for (int i = 0; i < COMMIT_DIGITS / 2; i++)

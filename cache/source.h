@@ -8,10 +8,11 @@
 #include "cache/store.h"
 
 typedef struct sn_source {
-    const char *url;     /* http(s)://, s3://, hf:// or file:// */
-    const char *version; /* the manifest's; under a new one the server is asked whether it changed */
-    sn_digest sha256;    /* if none, what comes first is pinned for this version */
-    int64_t size;        /* 0 if not known */
+    const char *url; /* http(s)://, s3://, hf:// or file:// */
+    const char
+        *version;     /* the manifest's; under a new one the server is asked whether it changed */
+    sn_digest sha256; /* if none, what comes first is pinned for this version */
+    int64_t size;     /* 0 if not known */
 } sn_source;
 
 /* What the URL gave under this version, if the store still has it. Else SN_ERR_NOT_FOUND. */

@@ -57,7 +57,8 @@ const char *sn_url_redact(sn_arena *arena, const char *url)
 const char *sn_url_origin(sn_arena *arena, const char *url)
 {
     parts at = split(url);
-    char *origin = sn_arena_printf(arena, "%.*s%.*s", at.user, url, at.path - at.host, url + at.host);
+    char *origin =
+        sn_arena_printf(arena, "%.*s%.*s", at.user, url, at.path - at.host, url + at.host);
 
     for (char *c = origin; *c; c++)
         *c = (char)tolower((unsigned char)*c);

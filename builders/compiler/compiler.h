@@ -10,34 +10,42 @@ extern const sn_embedded sn_bundled_kernels[];
 extern const char sn_bundled_kernels_digest[];
 
 typedef struct sn_kernel {
-    const char *label;  /* for people: "gemm 128x256, 4096x1024" */
+    const char *label;  /* for people: "gemm 4096x1024, 128x256 s4 pair" */
     const char *source; /* one NVRTC program; equal text means the same kernel */
     bool foreign;       /* a `cuda` op's own text, which may include the toolkit's headers */
 } sn_kernel;
 
-/* A GEMM or an attention, in all the layers that repeat it. */
+/* One launch, in all the layers that repeat it. Figures are for the top of every range. */
 typedef struct sn_site {
     const char *name;   /* what a pin calls it */
+    const char *shape;  /* equal for sites that do the same work */
+    int64_t rows;       /* what a ranged package changes tile by */
     const char **tiles; /* those that it can take, NULL-ended */
-    double *costs;      /* the cost model's cycles for each, at the top of every range */
+    double *costs;      /* the cost model's cycles for each */
     size_t tile_count;
+    size_t chosen;
+    bool pinned;
+    size_t repeats;
 } sn_site;
 
 typedef struct sn_program {
     const cJSON *plan;  /* docs/formats.md; it calls kernels by their place in `kernels` */
     sn_kernel *kernels; /* no two alike */
     size_t kernel_count;
-    sn_site *sites;
+    sn_site **sites;
     size_t site_count;
 } sn_program;
 
-/* The NULL-ended list of targets that graphs compile for. */
-const char *const *sn_compiler_targets(void);
+typedef struct sn_compile_request {
+    const sn_graph *graph;
+    const char *target;
+    /*
+     * Each may be NULL, or gives for a site either a tile, or tiles by the most rows that each is
+     * for. A pin that does not fit the graph is an error; a tuned choice that does not is left out.
+     */
+    const cJSON *pins, *tuned;
+} sn_compile_request;
 
-/*
- * A pure function of its arguments, which needs no CUDA and takes about a millisecond for a hundred
- * ops. The program lives in the arena. `tiles` is a model's "tiles" object, or NULL: for each
- * target, tile names by site.
- */
-sn_status sn_compile(sn_program *out, sn_arena *arena, const sn_graph *graph, const char *target,
-                     const cJSON *tiles, sn_error *err);
+/* A pure function of the request, which needs no CUDA. The program lives in the arena. */
+sn_status sn_compile(sn_program *out, sn_arena *arena, const sn_compile_request *request,
+                     sn_error *err);

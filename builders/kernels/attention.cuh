@@ -1,9 +1,9 @@
 /*
  * What the two attention loops share: which keys a query sees, and the running softmax.
  *
- * A block takes C::M queries of one head, and goes through the keys C::N at a time. C also has WIDTH,
- * HEADS, KV_HEADS and SCALE, and says whether it is CAUSAL, MASKED, has SPANS, and has a PREFIX: a
- * first segment of keys and values that lies apart from the rest.
+ * A block takes C::M queries of one head, and goes through the keys C::N at a time. C also has
+ * WIDTH, HEADS, KV_HEADS and SCALE, and says whether it is CAUSAL, MASKED, has SPANS, and has a
+ * PREFIX: a first segment of keys and values that lies apart from the rest.
  */
 #pragma once
 
@@ -39,7 +39,8 @@ template <class C> struct Work {
 
     static SN_DEVICE u32 block_of(const Problem &p, u32 key)
     {
-        return C::PREFIX && key >= p.prefix ? prefix_blocks(p) + (key - p.prefix) / C::N : key / C::N;
+        return C::PREFIX && key >= p.prefix ? prefix_blocks(p) + (key - p.prefix) / C::N
+                                            : key / C::N;
     }
 
     /* Late queries go first, since causal ones take longest. */
@@ -53,7 +54,7 @@ template <class C> struct Work {
         query = (tiles - 1 - at.column) * C::M;
         if (C::SPANS && p.keys > 2 * C::N) {
             low = p.keys, high = 0;
-            SN_FOR(i, cdiv(C::M, 32)) {
+            SN_FOR (i, cdiv(C::M, 32)) {
                 int2 span = seen_by(p, query + 32 * i + threadIdx.x % 32);
 
                 if (span.x < span.y)
@@ -78,7 +79,8 @@ template <class C> struct Work {
             u64 at = (u64)(p.span_batches > 1 ? batch : 0) * p.queries + row;
             longlong2 given = ((const longlong2 *)p.spans)[at];
 
-            span = {(int)max(0ll, min(given.x, (i64)p.keys)), (int)max(0ll, min(given.y, (i64)p.keys))};
+            span = {(int)max(0ll, min(given.x, (i64)p.keys)),
+                    (int)max(0ll, min(given.y, (i64)p.keys))};
         }
         if constexpr (C::CAUSAL)
             span.y = min(span.y, (int)(row + 1 + p.keys - p.queries));
@@ -108,7 +110,7 @@ template <class C> struct KeyMask {
 
     SN_DEVICE KeyMask(const Problem &p, u32 batch, KeyBlock block)
     {
-        SN_FOR(word, C::MASKED ? WORDS : 0) {
+        SN_FOR (word, C::MASKED ? WORDS : 0) {
             int key = block.first + 32 * word + threadIdx.x % 32;
 
             flags[word] = key < block.end ? p.mask[(u64)batch * p.keys + key] : 1;
@@ -117,11 +119,12 @@ template <class C> struct KeyMask {
 
     template <int COUNT> SN_DEVICE void apply(float (&scores)[COUNT], float hidden) const
     {
-        SN_FOR(word, C::MASKED ? WORDS : 0) {
-            u32 bits = __ballot_sync(ALL_LANES, flags[word] != 0), own = bits >> threadIdx.x % 4 * 2;
+        SN_FOR (word, C::MASKED ? WORDS : 0) {
+            u32 bits = __ballot_sync(ALL_LANES, flags[word] != 0),
+                own = bits >> threadIdx.x % 4 * 2;
 
             if (bits != ALL_LANES)
-                SN_FOR(i, 16)
+                SN_FOR (i, 16)
                     if (16 * word + i < COUNT && !(own >> (i / 4 * 8 + i % 2) & 1))
                         scores[16 * word + i] = hidden;
         }
@@ -144,7 +147,7 @@ template <class C> struct Softmax {
     SN_DEVICE void start(const Problem &p, const Work<C> &work, u32 offset)
     {
         row = work.query + offset + threadIdx.x % 32 / 4;
-        SN_FOR(r, 2)
+        SN_FOR (r, 2)
             spans[r] = work.seen_by(p, row + 8 * r), most[r] = hidden(), sum[r] = 0;
     }
 
@@ -153,11 +156,11 @@ template <class C> struct Softmax {
         int first = block.first + threadIdx.x % 4 * 2;
         bool whole = block.first + C::N <= block.end;
 
-        SN_FOR(r, C::CAUSAL || C::SPANS ? 2 : 0)
+        SN_FOR (r, C::CAUSAL || C::SPANS ? 2 : 0)
             whole &= block.first + C::N <= spans[r].y && (!C::SPANS || spans[r].x <= block.first);
         if (__all_sync(ALL_LANES, whole))
             return;
-        SN_FOR(i, C::N / 2) {
+        SN_FOR (i, C::N / 2) {
             int key = i / 4 * 8 + i % 2;
             int2 span = spans[i / 2 % 2];
 
@@ -171,20 +174,20 @@ template <class C> struct Softmax {
     {
         mask.apply(scores, hidden());
         hide(scores, block);
-        SN_FOR(r, 2) {
+        SN_FOR (r, 2) {
             float tops[2] = {most[r], hidden()}, sums[2] = {};
 
-            SN_FOR(i, C::N / 4)
+            SN_FOR (i, C::N / 4)
                 tops[i % 2] = fmaxf(tops[i % 2], scores[i / 2 * 4 + 2 * r + i % 2]);
             float top = fmaxf(tops[0], tops[1]);
 
-            SN_FOR(bit, 2)
+            SN_FOR (bit, 2)
                 top = fmaxf(top, __shfl_xor_sync(ALL_LANES, top, 1 << bit));
             float shift = top == hidden() ? 0 : top * SCALE;
 
             correction[r] = fast_exp2(__fmul_rn(most[r], SCALE) - shift);
             most[r] = top;
-            SN_FOR(i, C::N / 4) {
+            SN_FOR (i, C::N / 4) {
                 float &score = scores[i / 2 * 4 + 2 * r + i % 2];
 
                 score = fast_exp2(fmaf(score, SCALE, -shift));
@@ -196,22 +199,22 @@ template <class C> struct Softmax {
 
     SN_DEVICE void correct(float (&out)[C::WIDTH / 2]) const
     {
-        SN_FOR(i, C::WIDTH / 2)
+        SN_FOR (i, C::WIDTH / 2)
             out[i] *= correction[i / 2 % 2];
     }
 
     /* Pairs of weights, which in this order are the next product's left operands. */
     static SN_DEVICE void narrow(u32 (&weights)[C::N / 4], const float (&scores)[C::N / 2])
     {
-        SN_FOR(i, C::N / 4)
+        SN_FOR (i, C::N / 4)
             weights[i] = pack(scores[2 * i], scores[2 * i + 1]);
     }
 
     /* Transposes 4 x 4 words among four lanes, so that each has 8 neighbouring columns to store. */
     static SN_DEVICE uint4 gather_run(u32 (&words)[4])
     {
-        SN_FOR(bit, 2)
-            SN_FOR(other, 2) {
+        SN_FOR (bit, 2)
+            SN_FOR (other, 2) {
                 u32 &low = words[other << (1 - bit)], &high = words[other << (1 - bit) | 1 << bit];
                 bool upper = threadIdx.x >> bit & 1;
                 u32 got = __shfl_xor_sync(ALL_LANES, upper ? low : high, 1 << bit);
@@ -224,19 +227,20 @@ template <class C> struct Softmax {
     /* A query that saw no key gives zeros. */
     SN_DEVICE void store(const Problem &p, const Work<C> &work, const float (&out)[C::WIDTH / 2])
     {
-        SN_FOR(r, 2) {
+        SN_FOR (r, 2) {
             u64 token = (u64)work.batch * p.queries + row + 8 * r;
-            uint4 *to = (uint4 *)(p.out + (token * C::HEADS + work.head) * C::WIDTH) + threadIdx.x % 4;
+            uint4 *to =
+                (uint4 *)(p.out + (token * C::HEADS + work.head) * C::WIDTH) + threadIdx.x % 4;
 
-            SN_FOR(bit, 2)
+            SN_FOR (bit, 2)
                 sum[r] += __shfl_xor_sync(ALL_LANES, sum[r], 1 << bit);
             float scale = sum[r] == 0 ? 0 : fast_inverse(sum[r]);
 
-            SN_FOR(group, C::WIDTH / 32) {
+            SN_FOR (group, C::WIDTH / 32) {
                 const float *x = out + 16 * group + 2 * r;
                 u32 words[4];
 
-                SN_FOR(i, 4)
+                SN_FOR (i, 4)
                     words[i] = pack(x[4 * i] * scale, x[4 * i + 1] * scale);
                 uint4 run = gather_run(words);
 

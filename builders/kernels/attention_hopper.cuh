@@ -18,7 +18,8 @@ template <class C> struct HopperAttention {
     u32 query_tile = shared_base(), key_tiles = query_tile + QUERY_BYTES;
     u32 value_tiles = key_tiles + C::STAGES * KEY_BYTES;
     Ring<1> queries = {value_tiles + C::STAGES * KEY_BYTES};
-    Ring<C::STAGES> keys = {queries.barriers + queries.BYTES}, values = {keys.barriers + keys.BYTES};
+    Ring<C::STAGES> keys = {queries.barriers + queries.BYTES},
+                    values = {keys.barriers + keys.BYTES};
 
     template <int ROWS, class R>
     static SN_DEVICE void fill(R &ring, u32 tiles, const Map *map, u32 head, u32 row, u32 batch)
@@ -28,7 +29,7 @@ template <class C> struct HopperAttention {
         ring.wait_empty();
         if (elected()) {
             ring.full().expect(BYTES);
-            SN_FOR(slab, C::WIDTH / SLAB)
+            SN_FOR (slab, C::WIDTH / SLAB)
                 load_box(tiles + ring.stage * BYTES + slab * ROWS * ROW_BYTES, map, ring.full(),
                          head * C::WIDTH + slab * SLAB, row, batch);
         }
@@ -67,7 +68,7 @@ template <class C> struct HopperAttention {
         u64 k = describe<ROW_BYTES>(key_tiles + keys.stage * KEY_BYTES);
 
         begin_products();
-        SN_FOR(step, C::WIDTH / 16) {
+        SN_FOR (step, C::WIDTH / 16) {
             u32 slab = step * 16 / SLAB * ROW_BYTES / 16, within = step * 16 % SLAB / 8;
 
             Wgmma<C::N>::shared(scores, q + slab * C::M + within, k + slab * C::N + within, step);
@@ -82,12 +83,13 @@ template <class C> struct HopperAttention {
         values.wait_full();
         pin(out), pin(weights);
         begin_products();
-        SN_FOR(step, C::N / 16)
+        SN_FOR (step, C::N / 16)
             Wgmma<C::WIDTH>::held(out, weights + 4 * step, v + step * ROW_BYTES);
         commit_products();
     }
 
-    template <int PENDING, class R, int COUNT> static SN_DEVICE void finish(R &ring, float (&x)[COUNT])
+    template <int PENDING, class R, int COUNT>
+    static SN_DEVICE void finish(R &ring, float (&x)[COUNT])
     {
         wait_for_products<PENDING>();
         pin(x);

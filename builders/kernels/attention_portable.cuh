@@ -15,7 +15,7 @@ SN_DEVICE void copy_head(Tile<WIDTH> to, const real *from, u64 token, u32 head, 
     u32 row = threadIdx.x / to.PIECES, piece = threadIdx.x % to.PIECES;
 
     from += ((token + row) * HEADS + head) * WIDTH + piece * 8;
-    SN_FOR(pass, ROWS / PASS)
+    SN_FOR (pass, ROWS / PASS)
         copy_async(to.at(row, piece, pass * PASS), from + pass * PASS * HEADS * WIDTH,
                    pass * PASS < count - (int)row);
     commit_copies();
@@ -46,7 +46,7 @@ SN_DEVICE void attention(const real *q, const real *k, const real *v, const real
     copy_head<C::M, C::HEADS>(queries, q, (u64)work.batch * p.queries + work.query, work.head,
                               p.queries - work.query);
     copy_block(keys, prefix_k, k, work.keys(p, work.first));
-    SN_FOR(m, TILES)
+    SN_FOR (m, TILES)
         softmax[m].start(p, work, offset + 16 * m);
 #pragma unroll 1
     for (u32 index = work.first; index < work.end; index++) {
@@ -57,30 +57,30 @@ SN_DEVICE void attention(const real *q, const real *k, const real *v, const real
 
         wait_for_copies<0>();
         copy_block(values, prefix_v, v, block);
-        SN_FOR(step, C::WIDTH / 16) {
-            SN_FOR(m, TILES)
+        SN_FOR (step, C::WIDTH / 16) {
+            SN_FOR (m, TILES)
                 queries.load_left(left[m], offset + 16 * m, step);
-            SN_FOR(n, C::N / 16) {
+            SN_FOR (n, C::N / 16) {
                 keys.load_right(right, 16 * n, step);
-                SN_FOR(m, TILES)
+                SN_FOR (m, TILES)
                     multiply(scores[m] + 8 * n, left[m], right);
             }
         }
         wait_for_copies<0>();
         if (index + 1 < work.end)
             copy_block(keys, prefix_k, k, work.keys(p, index + 1));
-        SN_FOR(m, TILES) {
+        SN_FOR (m, TILES) {
             softmax[m].weigh(scores[m], block, mask);
             softmax[m].correct(out[m]);
             softmax[m].narrow(weights[m], scores[m]);
         }
-        SN_FOR(n, C::N / 16)
-            SN_FOR(step, C::WIDTH / 16) {
+        SN_FOR (n, C::N / 16)
+            SN_FOR (step, C::WIDTH / 16) {
                 values.load_transposed(right, 16 * n, step);
-                SN_FOR(m, TILES)
+                SN_FOR (m, TILES)
                     multiply(out[m] + 8 * step, weights[m] + 4 * n, right);
             }
     }
-    SN_FOR(m, TILES)
+    SN_FOR (m, TILES)
         softmax[m].store(p, work, out[m]);
 }

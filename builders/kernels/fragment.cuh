@@ -1,6 +1,6 @@
 /*
- * A row program computes part of one row of a result. LANES threads share that part: each holds RUNS
- * runs of 8 columns, LANES * 8 apart. Row kernels and GEMM epilogues run the same programs.
+ * A row program computes part of one row of a result. LANES threads share that part: each holds
+ * RUNS runs of 8 columns, LANES * 8 apart. Row kernels and GEMM epilogues run the same programs.
  */
 #pragma once
 
@@ -40,6 +40,16 @@ template <class F> struct Values {
     }
 };
 
+/* `value(i, row, column)` gives the `i`th. */
+template <class F, class Value> SN_DEVICE Values<F> each(const F &f, Value value)
+{
+    Values<F> out;
+
+    SN_FOR (i, F::SIZE)
+        out[i] = value(i, f.row, f.column(i));
+    return out;
+}
+
 /* Values as they were loaded. Nothing waits for the load until they are widened. */
 template <class T, class F> struct Loaded {
     static constexpr int WORDS = RUN * sizeof(T) / 4;
@@ -50,7 +60,7 @@ template <class T, class F> struct Loaded {
     {
         Values<F> out;
 
-        SN_FOR(i, F::SIZE)
+        SN_FOR (i, F::SIZE)
             out[i] = sizeof(T) == 2 ? unpack(words[i / RUN][i % RUN / 2], i % 2)
                                     : __uint_as_float(words[i / RUN][i % WORDS]);
         return out;
@@ -82,7 +92,7 @@ SN_DEVICE void compute(Loaded<T, F> &out, const F &f, Element element)
 {
     constexpr int EACH = 4 / sizeof(T);
 
-    SN_FOR(i, F::SIZE) {
+    SN_FOR (i, F::SIZE) {
         int at = PATTERN == SPLAT ? i / RUN * RUN : i;
         u32 bits = f.holds(at) ? bits_of(element(f.row, f.column(at))) : 0;
         u32 &word = out.words[i / RUN][i % RUN / EACH];
@@ -96,10 +106,10 @@ template <Pattern PATTERN, class T, class F, class Find>
 SN_DEVICE void load(Loaded<T, F> &out, const F &f, Find find)
 {
     if constexpr (PATTERN == VECTOR) {
-        SN_FOR(run, F::RUNS) {
+        SN_FOR (run, F::RUNS) {
             At<T> at = f.holds(run * RUN) ? find(f.row, f.column(run * RUN)) : At<T>{};
 
-            SN_FOR(part, out.WORDS / 4) {
+            SN_FOR (part, out.WORDS / 4) {
                 uint4 got = at.there ? ((const uint4 *)at.address)[part] : uint4{};
                 u32 *words = out.words[run] + 4 * part;
 
@@ -121,7 +131,7 @@ SN_DEVICE void store(T *row, const F &f, const Values<F> &x)
 {
     constexpr int EACH = PATTERN == VECTOR ? 16 / sizeof(T) : 1;
 
-    SN_FOR(part, F::SIZE / EACH) {
+    SN_FOR (part, F::SIZE / EACH) {
         const float *v = x.x + part * EACH;
         T *to = row + f.column(part * EACH);
 
@@ -138,9 +148,10 @@ SN_DEVICE void store(T *row, const F &f, const Values<F> &x)
     }
 }
 
-template <class F, class Element> SN_DEVICE void store_integers(i64 *row, const F &f, Element element)
+template <class F, class Element>
+SN_DEVICE void store_integers(i64 *row, const F &f, Element element)
 {
-    SN_FOR(i, F::SIZE)
+    SN_FOR (i, F::SIZE)
         if (f.live && f.holds(i))
             row[f.column(i)] = element(f.row, f.column(i));
 }

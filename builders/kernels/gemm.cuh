@@ -1,11 +1,11 @@
 /*
- * What the two GEMM loops share. A GEMM multiplies one x [rows, K] by the weights [WIDTH, K] of each
- * of its Parts, and runs that part's row program on the sums. With C::PRODUCTS == 2 its one part has
- * two weights, such as gate and up, and the program gets both sums.
+ * What the two GEMM loops share. A GEMM multiplies one x [rows, K] by the weights [WIDTH, K] of
+ * each of its Parts, and runs that part's row program on the sums. With C::PRODUCTS == 2 its one
+ * part has two weights, such as gate and up, and the program gets both sums.
  *
- * The tensor cores give a thread 2 columns out of every 8. Both loops therefore shuffle each 32 rows
- * of a weight on the way into shared memory, so that the thread ends with 8 neighbouring columns,
- * which it can load and store as one vector.
+ * The tensor cores give a thread 2 columns out of every 8. Both loops therefore shuffle each 32
+ * rows of a weight on the way into shared memory, so that the thread ends with 8 neighbouring
+ * columns, which it can load and store as one vector.
  */
 #pragma once
 
@@ -25,7 +25,8 @@ SN_DEVICE constexpr int accumulator(int lower, int i)
     return i / 2 * 4 + lower * 2 + i % 2;
 }
 
-template <u32 COLUMNS, class... Parts> constexpr u32 COLUMN_TILES = (cdiv(Parts::WIDTH, COLUMNS) + ...);
+template <u32 COLUMNS, class... Parts>
+constexpr u32 COLUMN_TILES = (cdiv(Parts::WIDTH, COLUMNS) + ...);
 
 /* Calls `use(Part(), its place among the parts, first column)` for a tile of COLUMNS columns. */
 template <u32 COLUMNS, class Part, class... Rest, class Use>
@@ -55,29 +56,29 @@ template <class C, class Part, int COLUMNS, int ROWS> struct Epilogue {
 
     template <class Args> SN_DEVICE void fetch_weights(const Args &args, int chunk = 0)
     {
-        SN_FOR(r, ROWS)
+        SN_FOR (r, ROWS)
             programs[r].fetch_weights(at(r, chunk), args);
     }
 
     template <class Args> SN_DEVICE void fetch(const Args &args, int chunk = 0)
     {
-        SN_FOR(r, ROWS)
+        SN_FOR (r, ROWS)
             programs[r].fetch(at(r, chunk), args);
     }
 
     /* `sum(r, i)` is the thread's `i`th value in row `r`; the second product follows the first. */
     template <class Args, class Sum> SN_DEVICE void finish(const Args &args, Sum sum)
     {
-        SN_FOR(chunk, COLUMNS / C::CHUNK) {
+        SN_FOR (chunk, COLUMNS / C::CHUNK) {
             if (chunk) {
                 fetch_weights(args, chunk);
                 fetch(args, chunk);
             }
-            SN_FOR(r, ROWS) {
+            SN_FOR (r, ROWS) {
                 Values<F> sums[2] = {};
 
-                SN_FOR(product, C::PRODUCTS)
-                    SN_FOR(i, F::SIZE)
+                SN_FOR (product, C::PRODUCTS)
+                    SN_FOR (i, F::SIZE)
                         sums[product][i] = sum(r, product * COLUMNS / 4 + chunk * F::SIZE + i);
                 programs[r].finish(at(r, chunk), args, sums[0], sums[1]);
             }

@@ -55,14 +55,14 @@ template <class C, class... Parts> struct HopperGemm {
         for_tiles(rows, [&](u32 row, u32 tile) {
             u32 first_weight, column;
 
-            with_part<COLUMNS, Parts...>(tile, [&](auto, int place, u32 first) {
-                first_weight = place, column = first;
-            });
+            with_part<COLUMNS, Parts...>(
+                tile, [&](auto, int place, u32 first) { first_weight = place, column = first; });
             auto for_boxes = [&](auto use) {
-                SN_FOR(i, BOXES / PAIRED) {
+                SN_FOR (i, BOXES / PAIRED) {
                     u32 box = C::PAIR ? rank : i, product = C::PRODUCTS > 1 ? box : 0;
 
-                    use(box, weight(first_weight + product), column + (box - product) * C::N / BOXES);
+                    use(box, weight(first_weight + product),
+                        column + (box - product) * C::N / BOXES);
                 }
             };
             auto fill_weights = [&](u32 at) {
@@ -116,7 +116,7 @@ template <class C, class... Parts> struct HopperGemm {
 
             ring.wait_full();
             begin_products();
-            SN_FOR(k, 4)
+            SN_FOR (k, 4)
                 Wgmma<C::N>::shared(sums, x + 2 * k, weights + 2 * k, step || k);
             commit_products();
             wait_for_products<1>();
@@ -141,13 +141,13 @@ template <class C, class... Parts> struct HopperGemm {
     SN_DEVICE void scatter(const float (&sums)[C::N / 2], u32 warp) const
     {
         cluster_meet(); /* no block reads its stages any more */
-        SN_FOR(lower, 2) {
+        SN_FOR (lower, 2) {
             u32 half = 2 * warp + lower, owner = half % C::SPLIT;
             u32 to = in_block(inbox(half, (rank - owner - 1) % C::SPLIT), owner);
             auto sum = [&](int i) { return sums[accumulator(lower, i)]; };
 
             if (owner != rank)
-                SN_FOR(i, C::N / 16)
+                SN_FOR (i, C::N / 16)
                     send(to + 512 * i, in_block(received.address, owner),
                          {sum(4 * i), sum(4 * i + 1), sum(4 * i + 2), sum(4 * i + 3)});
         }
@@ -155,11 +155,11 @@ template <class C, class... Parts> struct HopperGemm {
 
     SN_DEVICE void gather(float (&own)[C::N / 4], const float (&sums)[C::N / 2], u32 warp) const
     {
-        SN_FOR(i, C::N / 4)
+        SN_FOR (i, C::N / 4)
             own[i] = rank % 2 ? sums[accumulator(1, i)] : sums[accumulator(0, i)];
         received.wait(0);
-        SN_FOR(source, C::SPLIT - 1)
-            SN_FOR(i, C::N / 16) {
+        SN_FOR (source, C::SPLIT - 1)
+            SN_FOR (i, C::N / 16) {
                 float4 got = load_shared(inbox(2 * warp, source) + 512 * i);
 
                 own[4 * i] += got.x, own[4 * i + 1] += got.y;

@@ -36,14 +36,14 @@ template <class C> struct PortableGemm {
 
     SN_DEVICE void copy_x(int index, int step) const
     {
-        SN_FOR(pass, C::M / PASS)
+        SN_FOR (pass, C::M / PASS)
             copy(index, pass * PASS, x + (u64)pass * PASS * C::K, pass * PASS < rows, step);
     }
 
     /* A warp's rows hold its columns of the first product, then the same of the second. */
     SN_DEVICE void copy_weights(int index, int step) const
     {
-        SN_FOR(pass, C::N / PASS) {
+        SN_FOR (pass, C::N / PASS) {
             int row = pass * PASS, group = row / WARP_COLUMNS;
             int column = group / C::PRODUCTS * WARP_COLUMNS + shuffled(row % WARP_COLUMNS);
 
@@ -77,9 +77,9 @@ template <class C> struct PortableGemm {
         {
             u32 warp = threadIdx.x / 32;
 
-            SN_FOR(m, C::WARP_M / 16)
+            SN_FOR (m, C::WARP_M / 16)
                 stage(index).load_left(left[m], warp / ACROSS * C::WARP_M + 16 * m, k);
-            SN_FOR(n, C::WARP_N / 16)
+            SN_FOR (n, C::WARP_N / 16)
                 stage(index).load_right(right[n], C::M + warp % ACROSS * C::WARP_N + 16 * n, k);
         }
     };
@@ -95,7 +95,7 @@ template <class C> struct PortableGemm {
         operands[0].load(reading, 0);
 #pragma unroll 1
         for (int ahead = C::STAGES - 1; ahead < STEPS + C::STAGES - 1; ahead++) {
-            SN_FOR(k, 4) {
+            SN_FOR (k, 4) {
                 if (k == 3) {
                     commit_copies();
                     wait_for_copies<C::STAGES - 2>();
@@ -107,9 +107,10 @@ template <class C> struct PortableGemm {
                     copy_x(writing, ahead);
                 if (k == 1 && ahead < STEPS)
                     copy_weights(writing, ahead);
-                SN_FOR(m, C::WARP_M / 16)
-                    SN_FOR(n, C::WARP_N / 16)
-                        multiply(sums[m] + 8 * n, operands[k & 1].left[m], operands[k & 1].right[n]);
+                SN_FOR (m, C::WARP_M / 16)
+                    SN_FOR (n, C::WARP_N / 16)
+                        multiply(sums[m] + 8 * n, operands[k & 1].left[m],
+                                 operands[k & 1].right[n]);
             }
         }
     }
@@ -130,15 +131,15 @@ SN_DEVICE void gemm(const real *x, Weight weight, u32 rows, const Args &args)
     with_part<COLUMNS, Parts...>(tile.column, [&](auto part, int place, u32 column) {
         column += shuffled(threadIdx.x / 8);
         loop.columns = part.WIDTH - (int)column;
-        SN_FOR(product, C::PRODUCTS)
+        SN_FOR (product, C::PRODUCTS)
             loop.weights[product] = weight(place + product) + (u64)column * C::K + piece;
     });
     loop.run(sums);
     with_part<COLUMNS, Parts...>(tile.column, [&](auto part, int, u32 column) {
-        SN_FOR(m, C::WARP_M / 16) {
+        SN_FOR (m, C::WARP_M / 16) {
             Epilogue<C, decltype(part), G::WARP_COLUMNS, 2> epilogue = {
-                tile.row * C::M + warp / G::ACROSS * C::WARP_M + 16 * m + threadIdx.x % 32 / 4, rows,
-                column + warp % G::ACROSS * G::WARP_COLUMNS};
+                tile.row * C::M + warp / G::ACROSS * C::WARP_M + 16 * m + threadIdx.x % 32 / 4,
+                rows, column + warp % G::ACROSS * G::WARP_COLUMNS};
 
             epilogue.fetch_weights(args);
             epilogue.fetch(args);

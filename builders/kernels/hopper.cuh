@@ -46,10 +46,12 @@ SN_DEVICE u32 in_block(u32 address, u32 rank)
     return address;
 }
 
-/* Meets every thread of the cluster that has not exited. It publishes barriers, and no other data. */
+/* Meets every thread of the cluster that has not exited. It publishes barriers, and no other data.
+ */
 SN_DEVICE void cluster_meet()
 {
-    asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+    asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::
+                     : "memory");
 }
 
 struct Barrier {
@@ -112,7 +114,7 @@ template <int STAGES> struct Ring {
 
     SN_DEVICE void init(u32 readers) const
     {
-        SN_FOR(i, STAGES) {
+        SN_FOR (i, STAGES) {
             Ring{barriers, (u32)i}.full().init(1);
             Ring{barriers, (u32)i}.empty().init(readers);
         }
@@ -148,7 +150,8 @@ SN_DEVICE void prefetch_map(const Map *map)
     asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
 }
 
-#define SN_TMA(rank) "cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes"
+#define SN_TMA(rank)                                                                               \
+    "cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes"
 
 SN_DEVICE void load_box(u32 to, const Map *map, Barrier done, u32 x, u32 y)
 {
@@ -165,12 +168,14 @@ SN_DEVICE void load_box(u32 to, const Map *map, Barrier done, u32 x, u32 y, u32 
 }
 
 /* From a weight's map, whose five dimensions shuffle each 32 rows. PAIR writes to both blocks. */
-template <bool PAIR> SN_DEVICE void load_weights(u32 to, const Map *map, Barrier done, u32 k, u32 row)
+template <bool PAIR>
+SN_DEVICE void load_weights(u32 to, const Map *map, Barrier done, u32 k, u32 row)
 {
     if constexpr (PAIR)
-        asm volatile(SN_TMA("5d") ".multicast::cluster [%0], [%1, {%3, 0, 0, 0, %4}], [%2], %5;" ::"r"(to),
-                     "l"(map), "r"(done.address), "r"(k), "r"(row / 32), "h"((u16)3)
-                     : "memory");
+        asm volatile(
+            SN_TMA("5d") ".multicast::cluster [%0], [%1, {%3, 0, 0, 0, %4}], [%2], %5;" ::"r"(to),
+            "l"(map), "r"(done.address), "r"(k), "r"(row / 32), "h"((u16)3)
+            : "memory");
     else
         asm volatile(SN_TMA("5d") " [%0], [%1, {%3, 0, 0, 0, %4}], [%2];" ::"r"(to), "l"(map),
                      "r"(done.address), "r"(k), "r"(row / 32)
@@ -228,13 +233,13 @@ template <int PENDING> SN_DEVICE void wait_for_products()
 /* Keeps the compiler from moving uses of registers across a point where wgmma owns them. */
 template <int COUNT> SN_DEVICE void pin(float (&x)[COUNT])
 {
-    SN_FOR(i, COUNT)
+    SN_FOR (i, COUNT)
         asm volatile("" : "+f"(x[i])::"memory");
 }
 
 template <int COUNT> SN_DEVICE void pin(u32 (&x)[COUNT])
 {
-    SN_FOR(i, COUNT)
+    SN_FOR (i, COUNT)
         asm volatile("" : "+r"(x[i])::"memory");
 }
 
@@ -242,7 +247,8 @@ template <int COUNT> SN_DEVICE void pin(u32 (&x)[COUNT])
  * A block is C::M / 64 warpgroups that multiply, and then a warp that loads. Where the others need
  * more than a third of the registers each, the loader is a whole warpgroup that gives up its own.
  */
-template <class C, class Load, class Multiply> SN_DEVICE void split_roles(Load load, Multiply multiply)
+template <class C, class Load, class Multiply>
+SN_DEVICE void split_roles(Load load, Multiply multiply)
 {
     constexpr u32 LOADER = C::M / 16;
     constexpr bool LENDS = C::THREADS == (LOADER + 4) * 32;

@@ -16,7 +16,7 @@ SN_DEVICE void copy_unaligned(u32 to, const real *from, int count)
 {
     u32 words[4] = {};
 
-    SN_FOR(i, 8)
+    SN_FOR (i, 8)
         words[i / 2] |= (i < count ? from[i] : 0u) << 16 * (i % 2);
     asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(words[0]), "r"(words[1]),
                  "r"(words[2]), "r"(words[3])
@@ -88,7 +88,7 @@ template <int WIDTH> struct Tile {
 /* Adds a 16 x 16 by 16 x 16 product to 8 accumulators. */
 SN_DEVICE void multiply(float *sums, const u32 *left, const u32 (&right)[4])
 {
-    SN_FOR(half, 2) {
+    SN_FOR (half, 2) {
         float *d = sums + 4 * half;
 
         asm("mma.sync.aligned.m16n8k16.row.col.f32." SN_REAL "." SN_REAL ".f32 "

@@ -58,15 +58,16 @@ SN_DEVICE float op_gelu_tanh(float x)
 }
 
 /*
- * max(x, 0) - |x| Q(|x|), with log2 of the normal tail Q fitted by a polynomial over 0 to 6. That is
- * within 1e-6 of the erf form, for a third of erff's instructions.
+ * max(x, 0) - |x| Q(|x|), with log2 of the normal tail Q fitted by a polynomial over 0 to 6. That
+ * is within 1e-6 of the erf form, for a third of erff's instructions.
  */
 SN_DEVICE float op_gelu(float x)
 {
-    constexpr float TERMS[] = {GELU_TERMS};
+    constexpr float TERMS[] = {-0.000492256436f, 0.00722452841f, -0.0521979007f,
+                               -0.459564064f,    -1.15099576f,   -1.00000606f};
     float size = fminf(fabsf(x), 6), tail = TERMS[0];
 
-    SN_FOR(i, 5)
+    SN_FOR (i, 5)
         tail = fmaf(tail, size, TERMS[i + 1]);
     return fmaf(-size, fast_exp2(tail), op_relu(x));
 }
@@ -93,7 +94,7 @@ SN_DEVICE float op_cos(float x)
 /* The sum over LANES neighbouring threads. More than a warp's must be the whole block. */
 template <int LANES> SN_DEVICE float sum_lanes(float x)
 {
-    SN_FOR(bit, 5)
+    SN_FOR (bit, 5)
         if (1 << bit < LANES)
             x += __shfl_xor_sync(ALL_LANES, x, 1 << bit);
     if constexpr (LANES > 32) {
@@ -102,7 +103,7 @@ template <int LANES> SN_DEVICE float sum_lanes(float x)
         sums[threadIdx.x / 32] = x;
         __syncthreads();
         x = 0;
-        SN_FOR(warp, LANES / 32)
+        SN_FOR (warp, LANES / 32)
             x += sums[warp];
         __syncthreads();
     }
@@ -117,22 +118,22 @@ SN_DEVICE Values<F> normalise(const F &f, Values<F> x, float eps)
     constexpr int LANES = NESTS && WIDTH < F::STEP ? WIDTH / RUN : F::LANES;
     constexpr int SIZE = NESTS ? cdiv(WIDTH, F::STEP) * RUN : F::SIZE;
 
-    SN_FOR(segment, F::SIZE / SIZE) {
+    SN_FOR (segment, F::SIZE / SIZE) {
         float *v = x.x + segment * SIZE, sums[2] = {}, squares[2] = {};
 
         if constexpr (CENTRED) {
-            SN_FOR(i, SIZE)
+            SN_FOR (i, SIZE)
                 sums[i % 2] += f.holds(segment * SIZE + i) ? v[i] : 0;
             float mean = sum_lanes<LANES>(sums[0] + sums[1]) * (1.0f / WIDTH);
 
-            SN_FOR(i, SIZE)
+            SN_FOR (i, SIZE)
                 v[i] -= mean;
         }
-        SN_FOR(i, SIZE)
+        SN_FOR (i, SIZE)
             squares[i % 2] += f.holds(segment * SIZE + i) ? v[i] * v[i] : 0;
         float scale = rsqrtf(fmaf(sum_lanes<LANES>(squares[0] + squares[1]), 1.0f / WIDTH, eps));
 
-        SN_FOR(i, SIZE)
+        SN_FOR (i, SIZE)
             v[i] *= scale;
     }
     return x;
@@ -143,7 +144,7 @@ template <int DISTANCE, class F> SN_DEVICE Values<F> partners(const Values<F> &x
 {
     Values<F> out;
 
-    SN_FOR(i, F::SIZE) {
+    SN_FOR (i, F::SIZE) {
         if constexpr (DISTANCE < RUN)
             out[i] = x[i ^ DISTANCE];
         else if constexpr (DISTANCE < F::STEP)

@@ -275,3 +275,11 @@ sn_status sn_json_object(const cJSON **out, const sn_json *doc, const cJSON *obj
 {
     return member(out, doc, object, key, cJSON_IsObject, "an object", err);
 }
+
+cJSON *sn_json_append(cJSON *list)
+{
+    cJSON *object = list ? cJSON_CreateObject() : NULL;
+
+    cJSON_AddItemToArray(list, object);
+    return object;
+}

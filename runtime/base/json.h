@@ -23,6 +23,9 @@ sn_status sn_json_load(const sn_json **out, sn_arena *arena, const char *path, s
 /* Has the arena delete a tree that the caller built. NULL counts as out of memory. */
 sn_status sn_json_own(sn_arena *arena, cJSON *tree, sn_error *err);
 
+/* Adds a new object to the list. NULL, which every cJSON_Add function refuses, if that fails. */
+cJSON *sn_json_append(cJSON *list);
+
 /* Puts "FILE:LINE: KEY.PATH: " before the message; only "FILE: " for a node from elsewhere. */
 void sn_json_blame(sn_error *err, const sn_json *doc, const cJSON *node);
 

@@ -69,15 +69,6 @@ sn_status sn_index_load(sn_index *out, sn_arena *arena, const char *folder, sn_e
     return SN_OK;
 }
 
-/* NULL, which every cJSON_Add function refuses, when memory runs out. */
-static cJSON *append_object(cJSON *list)
-{
-    cJSON *object = list ? cJSON_CreateObject() : NULL;
-
-    cJSON_AddItemToArray(list, object);
-    return object;
-}
-
 static bool add_file(cJSON *node, const sn_index_file *file)
 {
     return cJSON_AddStringToObject(node, "path", file->path) &&
@@ -95,7 +86,7 @@ static bool add_entry(cJSON *node, const sn_index_entry *entry)
     cJSON *weights = entry->weight_count ? cJSON_AddArrayToObject(node, "weights") : NULL;
 
     for (size_t i = 0; ok && i < entry->weight_count; i++)
-        ok = add_file(append_object(weights), &entry->weights[i]);
+        ok = add_file(sn_json_append(weights), &entry->weights[i]);
     return ok;
 }
 
@@ -110,7 +101,7 @@ static char *print_index(const sn_index *index)
     char *text;
 
     for (size_t i = 0; ok && i < index->count; i++)
-        ok = add_entry(append_object(entries), &index->entries[i]);
+        ok = add_entry(sn_json_append(entries), &index->entries[i]);
     text = ok && entries ? cJSON_Print(tree) : NULL;
     cJSON_Delete(tree);
     return text;

@@ -1,0 +1,219 @@
+/* Launches of kernels/attention_hopper.cuh and attention_portable.cuh. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "builders/compiler/kind.h"
+#include "runtime/graph/op.h"
+
+enum { BATCH, TOKENS, HEADS, WIDTH };
+enum { LOOP_REGISTERS = 48 };
+
+static bool is_joined(const sn_value *value)
+{
+    const sn_node *node = value->producer;
+
+    return node && !strcmp(node->op->name, "concat") && node->input_count == 2 &&
+           sn_node_number(node, "axis") == TOKENS;
+}
+
+void sn_attention_operands(const sn_value **out, const sn_graph *graph, const sn_node *node)
+{
+    const sn_value *k = node->inputs[SN_K], *v = node->inputs[SN_V];
+
+    memcpy(out, node->inputs, SN_PREFIX_K * sizeof *out);
+    out[SN_PREFIX_K] = out[SN_PREFIX_V] = NULL;
+    if (is_joined(k) && is_joined(v) &&
+        sn_value_shapes_equal(graph, k->producer->inputs[0], v->producer->inputs[0])) {
+        out[SN_PREFIX_K] = k->producer->inputs[0], out[SN_K] = k->producer->inputs[1];
+        out[SN_PREFIX_V] = v->producer->inputs[0], out[SN_V] = v->producer->inputs[1];
+    }
+}
+
+static const sn_dim *shape_of(const sn_job *job, int operand)
+{
+    return job->node->inputs[operand]->shape;
+}
+
+static bool is_causal(const sn_job *job)
+{
+    return sn_node_number(job->node, "causal") != 0;
+}
+
+static sn_status summarise(sn_job_summary *out, const sn_lowering *l, const sn_job *job)
+{
+    const sn_dim *q = shape_of(job, SN_Q), *k = shape_of(job, SN_K);
+    int64_t width = q[WIDTH].value;
+
+    *out =
+        (sn_job_summary){job->node->outputs[0]->name, .rows = sn_dim_product(l->arena, q, 2).text};
+    if (width != 32 && width != 64 && width != 128)
+        return sn_fail(l->err, SN_ERR_UNSUPPORTED,
+                       "%s: attention takes heads of 32, 64 or 128, not %" PRId64, out->name,
+                       width);
+    if (!(sn_node_number(job->node, "scale") > 0))
+        return sn_fail(l->err, SN_ERR_UNSUPPORTED, "%s: attention needs a positive scale",
+                       out->name);
+    out->label = sn_arena_printf(l->arena, "attention %" PRId64 "x%" PRId64, q[HEADS].value, width);
+    out->shape = sn_arena_printf(l->arena, "%s, %s by %s%s", out->label, q[TOKENS].text,
+                                 k[TOKENS].text, is_causal(job) ? ", causal" : "");
+    out->flops = sn_arena_printf(l->arena, "%s*(%s)*%" PRId64, out->rows, k[TOKENS].text,
+                                 (is_causal(job) ? 2 : 4) * q[HEADS].value * width);
+    return SN_OK;
+}
+
+static void add(sn_tiles *out, const sn_lowering *l, sn_tile tile, int registers)
+{
+    tile.name = sn_arena_printf(l->arena, "%dx%d", tile.m, tile.n);
+    tile.resident = sn_chip_resident(l->chip, tile.threads, registers, tile.shared);
+    if (tile.resident)
+        *SN_PUSH(l->arena, out->items, out->count) = tile;
+}
+
+/* A thread's share of the scores, of them again as 16-bit weights, and of the output. */
+static int registers_of(const sn_job *job, int n)
+{
+    return 3 * n / 4 + (int)shape_of(job, SN_Q)[WIDTH].value / 2;
+}
+
+static void list_hopper(sn_tiles *out, const sn_lowering *l, const sn_job *job)
+{
+    static const int shapes[][2] = {{64, 64}, {64, 128}, {128, 64}, {128, 128}, {128, 176}};
+    int width = (int)shape_of(job, SN_Q)[WIDTH].value;
+
+    for (size_t i = 0; i < SN_COUNT(shapes); i++) {
+        sn_tile tile = {.m = shapes[i][0], .n = shapes[i][1], .stages = 2};
+        int registers = registers_of(job, tile.n) + LOOP_REGISTERS;
+        bool lends = tile.m == 128 && registers > sn_chip_registers(288, 1);
+
+        tile.threads = lends ? 384 : 2 * tile.m + 32;
+        tile.shared = (tile.m + 2 * tile.stages * tile.n) * width * 2 + 16 + 32 * tile.stages;
+        add(out, l, tile, lends ? sn_chip_registers(384, 1) : registers);
+    }
+}
+
+static void list_portable(sn_tiles *out, const sn_lowering *l, const sn_job *job)
+{
+    for (int m = 64; m <= 128; m *= 2)
+        for (int n = 32; n <= 128; n *= 2) {
+            sn_tile tile = {.m = m, .n = n, .threads = 128};
+            int registers = m / 64 * registers_of(job, n) + LOOP_REGISTERS;
+
+            tile.shared = (m + 2 * n) * (int)shape_of(job, SN_Q)[WIDTH].value * 2;
+            /* Scores and weights are not all alive at once, so a little over the limit still fits.
+             */
+            if (registers <= 280)
+                add(out, l, tile, MIN(registers, 255));
+        }
+}
+
+static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
+                   const sn_binding *point)
+{
+    const sn_dim *q = shape_of(job, SN_Q);
+    double queries = sn_lowering_eval(l, q[TOKENS].text, point), m = tile->m, n = tile->n;
+    double keys = sn_lowering_eval(l, shape_of(job, SN_K)[TOKENS].text, point);
+    double width = (double)q[WIDTH].value;
+    double blocks =
+        sn_lowering_eval(l, q[BATCH].text, point) * (double)q[HEADS].value * ceil(queries / m);
+    double turns = ceil(blocks / l->chip->sms), together = fmin(turns, tile->resident);
+    double steps = ceil(keys / n), products = 4 * m * n * width / l->chip->operations;
+    double softmax = m * n / 14 + m * width / 100 + 100;
+    bool overlaps = tile->threads * together > 256;
+
+    if (is_causal(job) && turns > 1)
+        steps = fmax(1, steps - (queries - m) / n / 2);
+    if (!l->chip->hopper)
+        products = hypot(products, 8 * n * width / 64 + m * width / 64);
+    return 2500 + turns * (steps * (overlaps ? hypot(products, softmax) : products + softmax) +
+                           1200 / together);
+}
+
+/* Sets the config, and gives the call that takes these operands' texts. */
+static void write_common(sn_unit *unit, const sn_job *job, const sn_tile *tile,
+                         const sn_value *const *operands, const char *const *texts)
+{
+    const sn_dim *q = shape_of(job, SN_Q), *k = shape_of(job, SN_K);
+    const sn_lowering *l = unit->l;
+
+    sn_unit_define(unit, "M", tile->m);
+    sn_unit_define(unit, "N", tile->n);
+    sn_unit_define(unit, "WIDTH", q[WIDTH].value);
+    sn_unit_define(unit, "HEADS", q[HEADS].value);
+    sn_unit_define(unit, "KV_HEADS", k[HEADS].value);
+    sn_unit_define(unit, "CAUSAL", is_causal(job));
+    sn_unit_define(unit, "MASKED", operands[SN_MASK] != NULL);
+    sn_unit_define(unit, "SPANS", operands[SN_SPANS] != NULL);
+    sn_unit_define(unit, "PREFIX", operands[SN_PREFIX_K] != NULL);
+    sn_buf_printf(&unit->config, "static constexpr float SCALE = %s;\n",
+                  sn_float_code(unit->arena, sn_node_number(job->node, "scale")));
+    unit->call = sn_arena_printf(
+        unit->arena,
+        "attention<C>(%s, %s, %s, %s, %s, {%s, %s, %s, @{%s}, @{%s}, @{%s}, @{%s}, @{%s}})",
+        texts[SN_Q], texts[SN_K], texts[SN_V], texts[operands[SN_PREFIX_K] ? SN_PREFIX_K : SN_K],
+        texts[operands[SN_PREFIX_V] ? SN_PREFIX_V : SN_V],
+        sn_buffer_code(unit->arena, job->writes[0]),
+        sn_buffer_code(unit->arena, sn_lowering_buffer(l, operands[SN_MASK])),
+        sn_buffer_code(unit->arena, sn_lowering_buffer(l, operands[SN_SPANS])), q[BATCH].text,
+        q[TOKENS].text, operands[SN_PREFIX_K] ? operands[SN_PREFIX_K]->shape[TOKENS].text : "0",
+        k[TOKENS].text, operands[SN_SPANS] ? operands[SN_SPANS]->shape[BATCH].text : "0");
+    unit->grid[0] = sn_arena_printf(unit->arena, "(%s)*%" PRId64 "*cdiv(%s,%d)", q[BATCH].text,
+                                    q[HEADS].value, q[TOKENS].text, tile->m);
+}
+
+static const char *map_heads(sn_unit *unit, const sn_value *value, int tokens)
+{
+    const sn_dim *shape = value->shape;
+    int64_t row = shape[HEADS].value * shape[WIDTH].value;
+    int slab = (int)MIN(shape[WIDTH].value, 64);
+
+    return sn_unit_map(unit, &(sn_tensor_map){sn_lowering_buffer(unit->l, value),
+                                              3,
+                                              2 * slab,
+                                              {sn_arena_printf(unit->arena, "%" PRId64, row),
+                                               shape[TOKENS].text, shape[BATCH].text},
+                                              {sn_arena_printf(unit->arena, "%" PRId64, 2 * row),
+                                               sn_arena_printf(unit->arena, "(%s)*%" PRId64,
+                                                               shape[TOKENS].text, 2 * row)},
+                                              {slab, tokens, 1}});
+}
+
+static void write_hopper(sn_unit *unit, const sn_job *job, const sn_tile *tile)
+{
+    const sn_value *operands[SN_ATTENTION_OPERANDS];
+    const char *maps[SN_ATTENTION_OPERANDS] = {0};
+
+    sn_attention_operands(operands, unit->l->graph, job->node);
+    for (int i = 0; i < SN_ATTENTION_OPERANDS; i++)
+        if (operands[i] && i != SN_MASK && i != SN_SPANS)
+            maps[i] = map_heads(unit, operands[i], i == SN_Q ? tile->m : tile->n);
+    write_common(unit, job, tile, operands, maps);
+    sn_unit_define(unit, "STAGES", tile->stages);
+    sn_unit_define(unit, "THREADS", tile->threads);
+    unit->header = "attention_hopper.cuh";
+    unit->wgmma[0] = tile->n;
+    unit->wgmma[1] = (int)shape_of(job, SN_Q)[WIDTH].value;
+    /* Causal tiles differ in length, so the card deals them out as its multiprocessors come free.
+     */
+    if (!is_causal(job))
+        unit->grid[0] =
+            sn_arena_printf(unit->arena, "min(%s,sms*%d)", unit->grid[0], tile->resident);
+}
+
+static void write_portable(sn_unit *unit, const sn_job *job, const sn_tile *tile)
+{
+    const sn_value *operands[SN_ATTENTION_OPERANDS];
+    const char *pointers[SN_ATTENTION_OPERANDS];
+
+    sn_attention_operands(operands, unit->l->graph, job->node);
+    for (int i = 0; i < SN_ATTENTION_OPERANDS; i++)
+        pointers[i] = sn_buffer_code(unit->arena, sn_lowering_buffer(unit->l, operands[i]));
+    write_common(unit, job, tile, operands, pointers);
+    unit->header = "attention_portable.cuh";
+}
+
+const sn_job_kind sn_job_hopper_attention = {"attention", summarise, list_hopper, cost,
+                                             write_hopper};
+const sn_job_kind sn_job_portable_attention = {"attention", summarise, list_portable, cost,
+                                               write_portable};

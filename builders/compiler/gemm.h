@@ -1,0 +1,30 @@
+/* What the launches of the two GEMM loops share. */
+#pragma once
+
+#include "builders/compiler/kind.h"
+
+enum { SN_TILE_K = 64, SN_ROW_BYTES = 2 * SN_TILE_K };
+
+typedef struct sn_gemm {
+    const sn_job *job;
+    const sn_value *x;
+    const char *rows;
+    int64_t k, columns; /* of all the weights together */
+    int steps, products;
+    int span;     /* what a warp's columns must be a multiple of */
+    int operands; /* the most that a part's epilogue loads */
+} sn_gemm;
+
+sn_gemm sn_gemm_of(const sn_lowering *l, const sn_job *job);
+sn_status sn_gemm_summarise(sn_job_summary *out, const sn_lowering *l, const sn_job *job);
+
+/* The tiles of `n` columns that one row of tiles has. */
+int64_t sn_gemm_across(const sn_gemm *gemm, int n);
+/* The most of a warp's `columns` that the epilogue can take at a time with `spare` registers. */
+int sn_gemm_chunk(const sn_gemm *gemm, int columns, int spare);
+/* The `i`th weight, counting through the parts; NULL after the last. */
+const sn_value *sn_gemm_weight(const sn_gemm *gemm, size_t i);
+
+/* Sets the config that both loops have, and the call. `weights` are their texts. */
+void sn_gemm_write(sn_unit *unit, const sn_gemm *gemm, const sn_tile *tile, const char *x,
+                   sn_words weights);

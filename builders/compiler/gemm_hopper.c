@@ -1,0 +1,148 @@
+/* Launches of kernels/gemm_hopper.cuh. */
+#include <inttypes.h>
+#include <math.h>
+#include <sys/param.h>
+
+#include "builders/compiler/gemm.h"
+
+enum { KB = 1024, MOST_STAGES = 12, LOOP_REGISTERS = 32, LENT_REGISTERS = 232 };
+
+bool sn_gemm_suits_tma(const sn_node *linear)
+{
+    const sn_dim *weight = linear->inputs[1]->shape;
+
+    return weight[0].value % 32 == 0 && weight[1].value % 8 == 0;
+}
+
+/* Completes a tile that has its sides, stages, split and pairing, and adds it if it can run. */
+static void add(sn_tiles *out, const sn_lowering *l, const sn_gemm *gemm, sn_tile tile)
+{
+    int ring = tile.stages * (tile.m + tile.n) * SN_ROW_BYTES;
+    int least = tile.n / 2 + LOOP_REGISTERS + gemm->span / 4 * gemm->operands, registers;
+
+    if (tile.stages < 2 || (tile.split - 1) * tile.m / tile.split * tile.n * 4 > ring)
+        return;
+    tile.shared = ring + 16 * tile.stages + 8;
+    tile.threads = tile.m * 2 + 32;
+    tile.resident = MAX(1, sn_chip_resident(l->chip, tile.threads, least, tile.shared));
+    registers = sn_chip_registers(tile.threads, tile.resident);
+    if (tile.m == 128 && tile.resident == 1 && least + 32 > registers)
+        tile.threads = 384, registers = LENT_REGISTERS;
+    tile.chunk =
+        sn_gemm_chunk(gemm, tile.n / gemm->products, registers - tile.n / 2 - LOOP_REGISTERS - 8);
+    tile.name = sn_arena_printf(l->arena, "%dx%d s%d%s", tile.m, tile.n, tile.stages,
+                                tile.pair        ? " pair"
+                                : tile.split > 1 ? sn_arena_printf(l->arena, " split%d", tile.split)
+                                                 : "");
+    *SN_PUSH(l->arena, out->items, out->count) = tile;
+}
+
+/* As many stages as fit beside no other block, beside one, and beside two. */
+static void add_depths(sn_tiles *out, const sn_lowering *l, const sn_gemm *gemm, sn_tile tile)
+{
+    int steps = gemm->steps / tile.split,
+        useful = MIN(MOST_STAGES, MAX(steps, tile.split > 1 ? 2 : 4));
+
+    for (int blocks = 1; blocks <= 3; blocks++) {
+        int room = (l->chip->shared + KB) / blocks - KB - KB / 4;
+        int stages = MIN(useful, room / ((tile.m + tile.n) * SN_ROW_BYTES));
+
+        if (stages != tile.stages && (stages >= MIN(3, useful))) {
+            tile.stages = stages;
+            add(out, l, gemm, tile);
+        }
+    }
+}
+
+static void list(sn_tiles *out, const sn_lowering *l, const sn_job *job)
+{
+    static const int widths[] = {32, 64, 96, 128, 192, 256};
+    const sn_gemm gemm = sn_gemm_of(l, job);
+
+    for (int m = 64; m <= 128; m *= 2)
+        for (size_t i = 0; i < SN_COUNT(widths); i++) {
+            int n = widths[i];
+
+            if (n % (gemm.span * gemm.products))
+                continue;
+            for (int split = 1; split <= 8 && gemm.steps % split == 0; split *= 2)
+                if (split == 1 || n <= 128)
+                    add_depths(out, l, &gemm, (sn_tile){.m = m, .n = n, .split = split});
+            if (n % 64 == 0 && n >= 128)
+                add_depths(out, l, &gemm, (sn_tile){.m = m, .n = n, .split = 1, .pair = true});
+        }
+}
+
+static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
+                   const sn_binding *point)
+{
+    const sn_gemm gemm = sn_gemm_of(l, job);
+    double rows = sn_lowering_eval(l, gemm.rows, point), m = tile->m, n = tile->n;
+    double paired = tile->pair ? 2 : 1, steps = (double)gemm.steps / tile->split;
+    double blocks =
+        ceil(rows / m / paired) * paired * (double)sn_gemm_across(&gemm, tile->n) * tile->split;
+    /* Large clusters leave some multiprocessors out, as a cluster stays within one group of them.
+     */
+    double turns = ceil(blocks / (l->chip->sms * (tile->split > 2 ? 0.91 : 1)));
+    double together = fmin(turns, tile->resident);
+    double multiply = fmax(m * n / 32, m / 64 * (64 + n)) * (m * together > 64 ? 1.03 : 1.15);
+    double load = (fmin(m, rows) + n / paired) * SN_ROW_BYTES / 44;
+    double step = fmax(fmax(multiply, load), 900 / (tile->stages - 1.0) / together);
+    double epilogue = 200 + m * n / tile->split * (0.06 + 0.01 * gemm.operands);
+    double memory = 2 * (double)gemm.k * ((double)gemm.columns + rows) / l->chip->bandwidth;
+    double crowded = 2 * tile->shared > l->chip->shared ? 500 : 0; /* no early start for the next */
+
+    return 2500 + crowded +
+           (tile->pair        ? 400
+            : tile->split > 1 ? 1200
+                              : 0) +
+           hypot(turns * (steps * step + epilogue / together), memory / 2);
+}
+
+static const char *map_weight(sn_unit *unit, const sn_gemm *gemm, const sn_tile *tile,
+                              const sn_value *weight)
+{
+    static const int64_t strides[] = {2, 16, 4, 64}; /* bytes for each of K: gemm.cuh's shuffle */
+    sn_tensor_map map = {
+        sn_lowering_buffer(unit->l, weight),
+        5,
+        128,
+        {sn_arena_printf(unit->arena, "%" PRId64, gemm->k), "2", "4", "4",
+         sn_arena_printf(unit->arena, "%" PRId64, weight->shape[0].value / 32)},
+        .box = {SN_TILE_K, 2, 4, 4, tile->n / (tile->pair ? 2 : gemm->products) / 32}};
+
+    for (size_t i = 0; i < SN_COUNT(strides); i++)
+        map.strides[i] = sn_arena_printf(unit->arena, "%" PRId64, strides[i] * gemm->k);
+    return sn_unit_map(unit, &map);
+}
+
+static void write_gemm(sn_unit *unit, const sn_job *job, const sn_tile *tile)
+{
+    const sn_gemm gemm = sn_gemm_of(unit->l, job);
+    const char *x = sn_unit_map(
+        unit, &(sn_tensor_map){sn_lowering_buffer(unit->l, gemm.x),
+                               2,
+                               128,
+                               {sn_arena_printf(unit->arena, "%" PRId64, gemm.k), gemm.rows},
+                               {sn_arena_printf(unit->arena, "%" PRId64, 2 * gemm.k)},
+                               {SN_TILE_K, tile->m}});
+    int paired = tile->pair ? 2 : 1;
+    const char *tiles = sn_arena_printf(unit->arena, "cdiv(%s,%d)*%" PRId64, gemm.rows,
+                                        tile->m * paired, sn_gemm_across(&gemm, tile->n));
+    sn_words weights = {0};
+
+    for (const sn_value *weight; (weight = sn_gemm_weight(&gemm, weights.count));)
+        sn_words_add(&weights, unit->arena, map_weight(unit, &gemm, tile, weight));
+    sn_gemm_write(unit, &gemm, tile, x, weights);
+    sn_unit_define(unit, "THREADS", tile->threads);
+    sn_unit_define(unit, "PAIR", tile->pair);
+    sn_unit_define(unit, "SPLIT", tile->split);
+    unit->header = "gemm_hopper.cuh";
+    unit->wgmma[0] = tile->n;
+    unit->cluster = paired * tile->split;
+    unit->grid[0] = tile->split > 1 ? sn_arena_printf(unit->arena, "%s*%d", tiles, tile->split)
+                                    : sn_arena_printf(unit->arena, "min(%s,cdiv(sms*%d,%d))*%d",
+                                                      tiles, tile->resident, paired, paired);
+}
+
+const sn_job_kind sn_job_hopper_gemm = {"gemm", sn_gemm_summarise, list, cost, write_gemm};

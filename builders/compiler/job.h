@@ -1,0 +1,74 @@
+/* Between graph and plan: a function as jobs, each of which becomes one launch. */
+#pragma once
+
+#include "builders/compiler/chip.h"
+#include "builders/compiler/place.h"
+#include "runtime/base/map.h"
+
+enum { SN_MAX_PARTS = 4, SN_MAX_SPAN = 128 };
+
+/* Where a stored value lies. */
+typedef struct sn_buffer {
+    const char *kind; /* as a plan names it */
+    size_t index;     /* a slot's is set once the jobs are in order */
+    size_t id;        /* its place in the lowering's `buffers` */
+    const sn_value *value;
+    struct sn_job *writer, *last_reader;
+} sn_buffer;
+
+/* A value that one row program stores, together with all that was fused into it. */
+typedef struct sn_part {
+    struct sn_job *job;
+    const sn_value *root;
+    sn_buffer *from, *to; /* `from` is set if it only copies */
+    sn_size rows;
+    int64_t width;
+    sn_place home;
+
+    const sn_node *products[2]; /* the linears whose sums it starts from */
+    int product_count;
+    int span;       /* of the widest group of columns that must share a warp */
+    bool whole_row; /* a norm needs all of its width at once */
+
+    const char *code; /* row_program.c writes these */
+    int operands;     /* 16-bit values that it loads for each column */
+} sn_part;
+
+typedef struct sn_job {
+    const struct sn_job_kind *kind;
+    const sn_node *node; /* of a job that has no parts */
+    sn_part *parts[SN_MAX_PARTS];
+    size_t part_count;
+    sn_buffer **reads, **writes;
+    size_t read_count, write_count;
+    size_t order;
+} sn_job;
+
+/* One function on its way to a plan. */
+typedef struct sn_lowering {
+    sn_arena *arena;
+    const sn_graph *graph;
+    const sn_function *function;
+    const sn_chip *chip;
+    sn_words *faults; /* the plan's */
+    sn_error *err;
+
+    sn_buffer **stored; /* by value id; NULL for one that is computed wherever it is used */
+    sn_buffer **buffers, *fault;
+    size_t buffer_count;
+    sn_job **jobs;
+    size_t job_count;
+    sn_words slots; /* their sizes */
+} sn_lowering;
+
+/* The value whose elements this one has: itself, unless it is a reshape. NULL stays NULL. */
+const sn_value *sn_value_base(const sn_value *value);
+/* The buffer of a stored value, or of a reshape of one. */
+sn_buffer *sn_lowering_buffer(const sn_lowering *l, const sn_value *value);
+
+/* Decides what is stored, and makes the jobs in an order that can run. */
+sn_status sn_fuse(sn_lowering *l);
+/* Joins jobs that can share a launch. */
+void sn_merge(sn_lowering *l);
+/* Gives each scratch buffer a slot, which buffers whose lives do not meet may share. */
+void sn_assign_slots(sn_lowering *l);

@@ -1,0 +1,7 @@
+/* What a plan says of a graph's outside: its axes, weights, state, inputs and outputs. */
+#pragma once
+
+#include "runtime/graph/graph.h"
+
+void sn_ports_of_graph(cJSON *plan, const sn_graph *graph);
+void sn_ports_of_function(cJSON *entry, const sn_function *function);

@@ -1,0 +1,306 @@
+#include "builders/compiler/row_op.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "builders/compiler/unit.h"
+#include "runtime/graph/op.h"
+
+static const char *input(sn_row_writer *w, const sn_use *use, size_t at)
+{
+    return sn_row_values(w, use->node->inputs[at], sn_row_op_reads(use, at));
+}
+
+static int64_t width_of(const sn_use *use)
+{
+    const sn_value *out = use->node->outputs[0];
+
+    return out->shape[out->rank - 1].value;
+}
+
+/* The result's last dimension, and the dimensions before it. */
+static sn_size last_extent(const sn_use *use)
+{
+    const sn_value *out = use->node->outputs[0];
+
+    return sn_size_span(use->arena, out, out->rank - 1, out->rank);
+}
+
+static sn_place column_of(const sn_use *use)
+{
+    return sn_place_inner(use->arena, use->place, last_extent(use));
+}
+
+static sn_place row_of(const sn_use *use)
+{
+    return sn_place_outer(use->arena, use->place, last_extent(use));
+}
+
+/* Arithmetic */
+
+static sn_place reads_broadcast(const sn_use *use, size_t at)
+{
+    const sn_value *out = use->node->outputs[0], *x = use->node->inputs[at];
+    sn_place place = use->place;
+
+    for (int i = 0, j = x->rank - out->rank; i < out->rank; i++, j++)
+        if (j < 0 || (x->shape[j].value == 1 && strcmp(x->shape[j].text, out->shape[i].text) != 0))
+            place =
+                sn_place_drop(use->arena, place, sn_size_span(use->arena, out, i + 1, out->rank),
+                              sn_size_span(use->arena, out, i, i + 1));
+    return place;
+}
+
+static const char *write_arithmetic(sn_row_writer *w, const sn_use *use)
+{
+    const char *name = use->node->op->name, *a = input(w, use, 0);
+
+    if (use->node->input_count == 1)
+        return sn_row_each(w, "op_%s(%s[i])", name, a);
+    return sn_row_each(w, "op_%s(%s[i], %s[i])", name, a, input(w, use, 1));
+}
+
+/* Row programs work in f32 throughout, so only a store rounds. */
+static const char *write_same(sn_row_writer *w, const sn_use *use)
+{
+    return input(w, use, 0);
+}
+
+static const char *integer_same(sn_row_writer *w, const sn_use *use)
+{
+    return sn_row_integer(w, use->node->inputs[0], sn_row_op_reads(use, 0));
+}
+
+static const char *write_constant(sn_row_writer *w, const sn_use *use)
+{
+    return sn_row_each(w, "%s", sn_float_code(w->arena, sn_node_number(use->node, "value")));
+}
+
+static const char *integer_arange(sn_row_writer *w, const sn_use *use)
+{
+    /* An index that strays becomes 0, as a load's value would, so that it reports no fault. */
+    return sn_arena_printf(w->arena, "(%s ? (i64)%s : 0)", sn_place_guard(w->arena, use->place),
+                           sn_place_index(w->arena, use->place));
+}
+
+/* Views */
+
+static sn_place shifted(const sn_use *use, size_t at, const char *by)
+{
+    const sn_value *out = use->node->outputs[0];
+    int axis = (int)sn_node_number(use->node, "axis");
+
+    return sn_place_shift(use->arena, use->place,
+                          sn_size_span(use->arena, out, axis + 1, out->rank),
+                          sn_size_span(use->arena, out, axis, axis + 1), by,
+                          sn_size_span(use->arena, use->node->inputs[at], axis, axis + 1));
+}
+
+static sn_place reads_slice(const sn_use *use, size_t at)
+{
+    return shifted(use, at, sn_node_text(use->node, "start"));
+}
+
+static sn_place reads_concat(const sn_use *use, size_t at)
+{
+    int axis = (int)sn_node_number(use->node, "axis");
+    const char *by = "0";
+
+    for (size_t i = 0; i < at; i++)
+        by = sn_arena_printf(use->arena, "%s-(%s)", by, use->node->inputs[i]->shape[axis].text);
+    return shifted(use, at, by);
+}
+
+/* Each input is computed at every column, and the one whose place is in range is taken. */
+static const char *write_concat(sn_row_writer *w, const sn_use *use)
+{
+    const char *chosen = input(w, use, 0);
+
+    for (size_t i = 1; i < use->node->input_count; i++)
+        chosen =
+            sn_row_each(w, "%s ? %s[i] : %s[i]", sn_place_guard(w->arena, reads_concat(use, i)),
+                        input(w, use, i), chosen);
+    return chosen;
+}
+
+static const char *integer_concat(sn_row_writer *w, const sn_use *use)
+{
+    const char *chosen = integer_same(w, use);
+
+    for (size_t i = 1; i < use->node->input_count; i++) {
+        sn_place place = reads_concat(use, i);
+
+        chosen = sn_arena_printf(w->arena, "(%s ? %s : %s)", sn_place_guard(w->arena, place),
+                                 sn_row_integer(w, use->node->inputs[i], place), chosen);
+    }
+    return chosen;
+}
+
+/* Tables and products */
+
+static sn_place reads_embedding(const sn_use *use, size_t at)
+{
+    (void)at;
+    return row_of(use);
+}
+
+static size_t fault_number(sn_row_writer *w, const sn_value *table, const sn_value *ids)
+{
+    sn_words *faults = w->l->faults;
+    const char *message =
+        table->shape[0].value < 0
+            ? sn_arena_printf(w->arena, "%s holds {}, outside the table's rows", ids->name)
+            : sn_arena_printf(w->arena, "%s holds {}, outside the table's rows 0 to %" PRId64,
+                              ids->name, table->shape[0].value - 1);
+    size_t number = 0;
+
+    while (number < faults->count && strcmp(faults->items[number], message) != 0)
+        number++;
+    if (number == faults->count)
+        sn_words_add(faults, w->arena, message);
+    return number;
+}
+
+static const char *write_embedding(sn_row_writer *w, const sn_use *use)
+{
+    const sn_value *table = use->node->inputs[0], *ids = use->node->inputs[1];
+    sn_size rows = sn_size_span(w->arena, table, 0, 1);
+    sn_place id = row_of(use);
+    const char *row =
+        sn_arena_printf(w->arena, "checked_row(%s, %s, %s, @{%zu})", sn_row_integer(w, ids, id),
+                        sn_size_code(w->arena, rows), sn_buffer_code(w->arena, w->l->fault),
+                        fault_number(w, table, ids));
+
+    /* A table of one row would lose its digit, and with it the check. */
+    rows.number += sn_size_is(rows, 1);
+    return sn_row_load(w, table->dtype, sn_buffer_code(w->arena, sn_lowering_buffer(w->l, table)),
+                       sn_place_under(w->arena, column_of(use), row, rows,
+                                      sn_place_gait(id) == SN_STILL ? SN_STILL : SN_WILD),
+                       false);
+}
+
+/* The first input is read in place, and the others have one value for each column. */
+static sn_place reads_columns(const sn_use *use, size_t at)
+{
+    return at ? column_of(use) : use->place;
+}
+
+static const char *write_linear(sn_row_writer *w, const sn_use *use)
+{
+    const char *sums = use->node == w->part->products[0] ? "first" : "second";
+
+    return use->node->inputs[2] ? sn_row_each(w, "%s[i] + %s[i]", sums, input(w, use, 2)) : sums;
+}
+
+/* Norms and rotations */
+
+bool sn_row_op_nests(const sn_use *use)
+{
+    int64_t width = width_of(use);
+
+    return width >= 8 && width <= SN_MAX_SPAN && !(width & (width - 1)) &&
+           sn_place_aligns(use->arena, use->place, width);
+}
+
+static const char *write_norm(sn_row_writer *w, const sn_use *use)
+{
+    const sn_node *node = use->node;
+    bool centred = !strcmp(node->op->name, "layer_norm");
+    const char *x =
+        sn_row_all(w, "normalise<%" PRId64 ", %d>(f, %s, %s)", width_of(use), centred,
+                   input(w, use, 0), sn_float_code(w->arena, sn_node_number(node, "eps")));
+
+    if (node->inputs[1])
+        x = sn_row_each(w, "%s[i] * %s[i]", x, input(w, use, 1));
+    if (centred && node->inputs[2])
+        x = sn_row_each(w, "%s[i] + %s[i]", x, input(w, use, 2));
+    return x;
+}
+
+static sn_place reads_rope(const sn_use *use, size_t at)
+{
+    const sn_value *x = use->node->inputs[0], *positions = use->node->inputs[1];
+    sn_place token;
+
+    if (!at)
+        return use->place;
+    token = sn_place_outer(use->arena, use->place, sn_size_span(use->arena, x, 2, 4));
+    if (positions->rank == 2 &&
+        (positions->shape->value != 1 || !strcmp(positions->shape->text, x->shape->text)))
+        return token;
+    return sn_place_inner(use->arena, token, sn_size_span(use->arena, x, 1, 2));
+}
+
+/* Each column's angle per position. A pair's columns are `distance` apart. */
+static const char *frequencies(sn_row_writer *w, const sn_use *use, int64_t distance)
+{
+    int64_t width = width_of(use), count = distance == 1 ? width : distance;
+    const char *name = sn_arena_printf(w->arena, "frequencies_%d_%d", w->number, w->names++);
+
+    sn_buf_printf(&w->tables, "__device__ const __align__(16) float %s[] = {", name);
+    for (int64_t j = 0; j < count; j++)
+        sn_buf_printf(&w->tables, "%af,",
+                      (double)sn_rope_frequency(sn_node_number(use->node, "theta"), width,
+                                                distance == 1 ? j / 2 : j));
+    sn_buf_printf(&w->tables, "};\n");
+    return sn_row_load(w, SN_F32, name, sn_place_inner(w->arena, use->place, sn_size_of(count)),
+                       true);
+}
+
+static const char *write_rope(sn_row_writer *w, const sn_use *use)
+{
+    const sn_node *node = use->node;
+    int64_t distance = strcmp(sn_node_text(node, "pairing"), "halves") ? 1 : width_of(use) / 2;
+    sn_place at = reads_rope(use, 1),
+             pair = sn_place_inner(w->arena, use->place, sn_size_of(2 * distance));
+    const char *column = sn_place_index(w->arena, pair), *x = input(w, use, 0), *partner;
+    const char *position =
+        sn_row_floats(w, sn_row_integer(w, node->inputs[1], at), sn_place_gait(at));
+    const char *frequency = frequencies(w, use, distance);
+
+    if (sn_row_op_nests(use)) {
+        partner = sn_row_all(w, "partners<%" PRId64 ">(%s)", distance, x);
+    } else {
+        sn_size both = sn_size_of(2 * distance);
+        sn_place row = sn_place_outer(w->arena, use->place, both);
+        const char *other = sn_arena_printf(w->arena, "((%s + %" PRId64 "u) %% %" PRId64 "u)",
+                                            column, distance, both.number);
+
+        partner = sn_row_values(
+            w, node->inputs[0],
+            sn_place_join(w->arena, sn_place_under(w->arena, (sn_place){0}, other, both, SN_WILD),
+                          row));
+    }
+    return sn_row_each(w, "rotate(%s[i], %s[i], %s[i] * %s[i], %s >= %" PRId64 "u)", x, partner,
+                       position, frequency, column, distance);
+}
+
+static const sn_row_op arithmetic = {NULL, SN_FUSE_ONCE, 0, reads_broadcast, write_arithmetic};
+
+static const sn_row_op ops[] = {
+    {"cast", SN_FUSE_FREELY, 0, NULL, write_same},
+    {"constant", SN_FUSE_FREELY, 0, NULL, write_constant},
+    {"arange", SN_FUSE_FREELY, 0, NULL, NULL, integer_arange},
+    {"slice", SN_FUSE_FREELY, 0, reads_slice, write_same, integer_same},
+    {"concat", SN_FUSE_FREELY, 0, reads_concat, write_concat, integer_concat},
+    {"embedding", SN_FUSE_ONCE, 1, reads_embedding, write_embedding},
+    {"linear", SN_FUSE_PRODUCT, 3, reads_columns, write_linear},
+    {"layer_norm", SN_FUSE_NORM, 0, reads_columns, write_norm},
+    {"rms_norm", SN_FUSE_NORM, 0, reads_columns, write_norm},
+    {"rope", SN_FUSE_ROTATION, 0, reads_rope, write_rope},
+};
+
+const sn_row_op *sn_row_op_find(const sn_node *node)
+{
+    for (size_t i = 0; i < SN_COUNT(ops); i++)
+        if (!strcmp(ops[i].name, node->op->name))
+            return &ops[i];
+    return node->op->scalar ? &arithmetic : NULL;
+}
+
+sn_place sn_row_op_reads(const sn_use *use, size_t at)
+{
+    const sn_row_op *op = sn_row_op_find(use->node);
+
+    return op->reads ? op->reads(use, at) : use->place;
+}

@@ -1,0 +1,64 @@
+/* Scratch memory by lifetime. */
+#include <string.h>
+
+#include "builders/compiler/job.h"
+#include "runtime/base/dtype.h"
+
+typedef struct slot {
+    sn_size bytes;
+    const sn_buffer *holder;
+} slot;
+
+static bool is_scratch(const sn_buffer *buffer)
+{
+    return !strcmp(buffer->kind, "slot");
+}
+
+/*
+ * Only sizes with the same axes share a slot, as only then is one the larger at every shape. The
+ * best is the smallest that is large enough, or else the largest.
+ */
+static slot *best_free(sn_arena *arena, slot *slots, size_t count, sn_size bytes, size_t now)
+{
+    slot *best = NULL;
+    sn_size ratio;
+
+    for (slot *s = slots; s < slots + count; s++)
+        if (s->holder->last_reader->order < now && s->bytes.terms.count == bytes.terms.count &&
+            sn_size_divide(&ratio, arena, s->bytes, (sn_size){1, bytes.terms}) &&
+            (!best ||
+             (best->bytes.number < bytes.number
+                  ? s->bytes.number > best->bytes.number
+                  : s->bytes.number >= bytes.number && s->bytes.number < best->bytes.number)))
+            best = s;
+    return best;
+}
+
+void sn_assign_slots(sn_lowering *l)
+{
+    slot *slots = NULL;
+    size_t count = 0;
+
+    for (size_t i = 0; i < l->job_count; i++) {
+        for (size_t j = 0; j < l->jobs[i]->write_count; j++)
+            l->jobs[i]->writes[j]->last_reader = l->jobs[i];
+        for (size_t j = 0; j < l->jobs[i]->read_count; j++)
+            l->jobs[i]->reads[j]->last_reader = l->jobs[i];
+    }
+    for (size_t i = 0; i < l->job_count; i++)
+        for (size_t j = 0; j < l->jobs[i]->write_count; j++) {
+            sn_buffer *buffer = l->jobs[i]->writes[j];
+            sn_size bytes = sn_size_span(l->arena, buffer->value, 0, buffer->value->rank);
+            slot *s;
+
+            if (!is_scratch(buffer))
+                continue;
+            bytes.number *= (int64_t)sn_dtype_size(buffer->value->dtype);
+            if (!(s = best_free(l->arena, slots, count, bytes, i)))
+                s = SN_PUSH(l->arena, slots, count);
+            *s = (slot){bytes.number > s->bytes.number ? bytes : s->bytes, buffer};
+            buffer->index = (size_t)(s - slots);
+        }
+    for (size_t i = 0; i < count; i++)
+        sn_words_add(&l->slots, l->arena, sn_size_text(l->arena, slots[i].bytes));
+}

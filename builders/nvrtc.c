@@ -118,6 +118,9 @@ static sn_words options_of(sn_arena *arena, const sn_nvrtc_job *job)
 
     sn_words_add(&options, arena, sn_arena_printf(arena, "--gpu-architecture=%s", job->target));
     sn_words_add(&options, arena, "--ptxas-options=-v");
+    /* NVRTC's own cache would start the driver, and a hit in it has no report from ptxas. */
+    if (loaded.major * 100 + loaded.minor >= 1209)
+        sn_words_add(&options, arena, "--no-cache");
     for (size_t i = 0; i < job->options.count; i++)
         sn_words_add(&options, arena, job->options.items[i]);
     if (job->toolkit && loaded.include) {

@@ -4,8 +4,11 @@
 #define OPENSSL_API_COMPAT 10101
 #include <assert.h>
 #include <ctype.h>
+#include <errno.h>
 #include <openssl/sha.h>
 #include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 static_assert(sizeof(SHA256_CTX) <= sizeof(sn_hasher), "sn_hasher holds a SHA256_CTX");
 
@@ -56,4 +59,18 @@ bool sn_digest_parse(sn_digest *out, const char *text)
 bool sn_digest_equal(const sn_digest *a, const sn_digest *b)
 {
     return !strcmp(a->hex, b->hex);
+}
+
+bool sn_hasher_read(sn_hasher *hasher, int fd, int64_t offset, int64_t size)
+{
+    char chunk[64 * 1024];
+
+    for (ssize_t got; size; offset += got, size -= got) {
+        errno = ENODATA;
+        if ((got = TEMP_FAILURE_RETRY(pread(fd, chunk, MIN(sizeof chunk, (size_t)size), offset))) <=
+            0)
+            return false;
+        sn_hasher_add(hasher, chunk, (size_t)got);
+    }
+    return true;
 }

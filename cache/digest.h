@@ -28,6 +28,9 @@ void sn_hasher_start(sn_hasher *hasher);
 void sn_hasher_add(sn_hasher *hasher, const void *bytes, size_t size);
 sn_digest sn_hasher_finish(sn_hasher *hasher);
 
+/* Adds `size` bytes of a file from `offset`. False, with errno set, if it has not so many. */
+bool sn_hasher_read(sn_hasher *hasher, int fd, int64_t offset, int64_t size);
+
 sn_digest sn_digest_of(const void *bytes, size_t size);
 /* False unless `text` is exactly 64 hex digits, of either case. */
 bool sn_digest_parse(sn_digest *out, const char *text);

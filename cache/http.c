@@ -9,6 +9,7 @@
 
 #include "cache/curl.h"
 #include "cache/url.h"
+#include "runtime/base/clock.h"
 
 enum { MAX_FLIGHTS = 32, MAX_REDIRECTS = 10, RETRIES = 4, MAX_WAIT = 330, MAX_REPLY = 16 << 20 };
 
@@ -35,14 +36,6 @@ typedef struct batch {
     size_t count;
     sn_request *result; /* where a lone request is copied when it ends */
 } batch;
-
-static double now(void)
-{
-    struct timespec t;
-
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return (double)t.tv_sec + (double)t.tv_nsec * 1e-9;
-}
 
 const char *sn_http_header(const sn_request *request, const char *name)
 {
@@ -248,7 +241,7 @@ static bool schedule_retry(flight *f)
     wait = f->failures ? fmin(ldexp(0.1, f->failures), 30) * (0.75 + jitter / 512.0) : 0;
     if (asked > 2)
         sn_net_note(r->net, "%s asks for a wait of %.0f s", r->to.name, asked);
-    f->due = now() + asked + wait;
+    f->due = sn_clock() + asked + wait;
     return true;
 }
 
@@ -339,8 +332,8 @@ static sn_status start_due(double *wait, batch *b, sn_error *err)
 
         if (f->easy)
             continue;
-        if (f->due > now())
-            *wait = fmin(*wait, fmax(f->due - now(), 0));
+        if (f->due > sn_clock())
+            *wait = fmin(*wait, fmax(f->due - sn_clock(), 0));
         else if ((f->status = take_off(b, f)))
             return land(b, i, err);
     }

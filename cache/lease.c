@@ -13,18 +13,9 @@
 
 #define PREFIX "lease-"
 
-static void close_lock(void *item)
-{
-    close(*(int *)item);
-}
-
 int sn_lock_open(sn_arena *arena, const char *path)
 {
-    int *fd = SN_NEW(arena, int, 1);
-
-    if ((*fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) >= 0)
-        sn_arena_own(arena, fd, close_lock, NULL);
-    return *fd;
+    return sn_file_open(arena, path, O_RDWR | O_CREAT | O_APPEND);
 }
 
 static void remove_folder(void *item)

@@ -1,13 +1,12 @@
 #include "cache/net.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "runtime/base/map.h"
 
 /* Each file in transfer has one connection, and may borrow more. */
-enum { FILES_AT_ONCE = 24, SPARE_CONNECTIONS = 31 };
+enum { SPARE_CONNECTIONS = 31 };
 
 struct sn_net {
     sn_net_options options;
@@ -16,7 +15,7 @@ struct sn_net {
     sn_map troubles;
     int64_t done, total;
     int borrowed;
-    void *sessions[FILES_AT_ONCE];
+    void *sessions[SN_FILES_AT_ONCE];
     size_t session_count;
     void (*release_session)(void *);
 };
@@ -134,47 +133,6 @@ void sn_net_keep_session(sn_net *net, void *session, void (*release_session)(voi
     else
         release_session(session);
     pthread_mutex_unlock(&net->mutex);
-}
-
-typedef struct crew {
-    sn_net_work *work;
-    void *user;
-    size_t count;
-    atomic_size_t next;
-    atomic_bool failed;
-    sn_status status; /* these two are written by the first to fail */
-    sn_error *err;
-} crew;
-
-static void *serve(void *item)
-{
-    crew *c = item;
-
-    for (size_t i; !c->failed && (i = c->next++) < c->count;) {
-        sn_arena scratch = {0};
-        sn_error err;
-        sn_status st = c->work(c->user, i, &scratch, &err);
-
-        if (st && !atomic_exchange(&c->failed, true))
-            c->status = sn_fail(c->err, st, "%s", err.message);
-        sn_arena_free(&scratch);
-    }
-    return NULL;
-}
-
-sn_status sn_net_each(size_t count, sn_net_work *work, void *user, sn_error *err)
-{
-    crew c = {.work = work, .user = user, .count = count, .err = err};
-    pthread_t threads[FILES_AT_ONCE - 1];
-    size_t started = 0;
-
-    while (started < SN_COUNT(threads) && started + 1 < count &&
-           !pthread_create(&threads[started], NULL, serve, &c))
-        started++;
-    serve(&c);
-    while (started)
-        pthread_join(threads[--started], NULL);
-    return c.status;
 }
 
 const char *sn_env_first(const char *const *names)

@@ -9,6 +9,8 @@
 #define SN_ERR_DENIED ((sn_status)100)
 #define SN_ERR_OUTAGE ((sn_status)101)
 
+enum { SN_FILES_AT_ONCE = 24 };
+
 /* The hooks may be NULL. Any thread may call them, one at a time. */
 typedef struct sn_net_options {
     bool offline;
@@ -41,13 +43,6 @@ void sn_net_repay(sn_net *net);
 /* Idle sets of open connections. Taking yields NULL when there is none. */
 void *sn_net_take_session(sn_net *net);
 void sn_net_keep_session(sn_net *net, void *session, void (*release)(void *));
-
-/*
- * Calls `work` for each index below `count` on as many threads as transfers run at once. Its
- * `scratch` is freed when it returns. After a failure no more calls start, and that is the result.
- */
-typedef sn_status sn_net_work(void *user, size_t index, sn_arena *scratch, sn_error *err);
-sn_status sn_net_each(size_t count, sn_net_work *work, void *user, sn_error *err);
 
 /* Copies text into memory that lasts as long as `net`. */
 const char *sn_net_keep(sn_net *net, const char *text);

@@ -12,12 +12,13 @@ typedef struct sn_source {
     const char
         *version;     /* the manifest's; under a new one the server is asked whether it changed */
     sn_digest sha256; /* if none, what comes first is pinned for this version */
-    int64_t size;     /* 0 if not known */
+    int64_t size;     /* -1 if not known */
 } sn_source;
 
-/* What the URL gave under this version, if the store still has it. Else SN_ERR_NOT_FOUND. */
-sn_status sn_source_peek(sn_object *out, sn_store *store, const sn_source *source, sn_error *err);
+/* What the URL gave under this version, whether or not the store still has it. */
+sn_status sn_source_recall(sn_object *out, sn_arena *arena, sn_store *store,
+                           const sn_source *source, sn_error *err);
 
-/* The same, but downloads what is not there. */
+/* Puts the file in the store, and downloads it only if need be. */
 sn_status sn_source_get(sn_object *out, sn_store *store, sn_net *net, const sn_source *source,
                         sn_error *err);

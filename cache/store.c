@@ -148,6 +148,13 @@ sn_status sn_store_scratch(const char **out, sn_arena *arena, sn_store *store, s
     return st;
 }
 
+void sn_store_abandon(sn_store *store)
+{
+    pthread_mutex_lock(&store->mutex);
+    if (store->lease)
+        sn_path_remove(store->lease->folder);
+}
+
 /* All locks are single bytes of one empty file, so there is nothing to clean up. */
 bool sn_store_lock(sn_store *store, sn_arena *arena, const sn_digest *key, bool wait)
 {
@@ -241,7 +248,7 @@ static sn_status copy_bytes(int to, int from, const char *path, sn_error *err)
     return sent < 0 ? sn_fail_errno(err, "cannot write %s", path) : SN_OK;
 }
 
-static sn_status copy_file(const char *from, const char *to, mode_t mode, bool sync, sn_error *err)
+sn_status sn_file_copy(const char *from, const char *to, unsigned mode, bool sync, sn_error *err)
 {
     int source = open(from, O_RDONLY | O_CLOEXEC), copy;
     sn_status st;
@@ -274,7 +281,7 @@ static sn_status copy_in(sn_object *out, sn_arena *arena, sn_store *store, const
         return SN_OK;
     SN_TRY(sn_store_scratch(&scratch, arena, store, err));
     sn_database_release(store->db);
-    SN_TRY(copy_file(path, scratch, 0444, false, err));
+    SN_TRY(sn_file_copy(path, scratch, 0444, false, err));
     if (stat(path, &info) || sn_signature_of(&info) != signature) {
         bool executable = out->executable;
 
@@ -329,7 +336,7 @@ sn_status sn_store_link(sn_store *store, const sn_object *object, const char *pa
     SN_TRY(sn_path_make_parents(path, err));
     /* All links share one mode, so a program needs a copy. */
     if (object->executable || link(from.text, path))
-        SN_TRY(copy_file(from.text, path, object->executable ? 0555 : 0444, true, err));
+        SN_TRY(sn_file_copy(from.text, path, object->executable ? 0555 : 0444, true, err));
     if (!stat(path, &info))
         sn_memo_put(store->memo, &info, &object->sha256);
     return SN_OK;

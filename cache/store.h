@@ -33,6 +33,8 @@ sn_status sn_store_read(sn_buf *out, sn_store *store, const sn_digest *sha256, s
 
 /* A new name on the store's file system. Whatever is left there goes when the store closes. */
 sn_status sn_store_scratch(const char **out, sn_arena *arena, sn_store *store, sn_error *err);
+/* Removes that at once, for a process that is about to die. Other threads may be at work. */
+void sn_store_abandon(sn_store *store);
 /* A new scratch file that holds the bytes, not yet synced. */
 sn_status sn_store_draft(const char **out, sn_arena *arena, sn_store *store, const void *bytes,
                          size_t size, sn_error *err);
@@ -61,5 +63,7 @@ void sn_store_pin(sn_store *store, const sn_digest *sha256);
 struct sn_database *sn_store_database(sn_store *store);
 struct sn_memo *sn_store_memo(sn_store *store);
 
+/* Copies a file to a name that must be new. */
+sn_status sn_file_copy(const char *from, const char *to, unsigned mode, bool sync, sn_error *err);
 /* Renames, making the folders that `to` needs and riding out a network file system's hiccups. */
 sn_status sn_rename(const char *from, const char *to, sn_error *err);

@@ -59,6 +59,12 @@ static int by_name(const void *a, const void *b)
     return strcmp(((const sn_member *)a)->name, ((const sn_member *)b)->name);
 }
 
+void sn_tree_sort(sn_tree *tree)
+{
+    if (tree->count)
+        qsort(tree->members, tree->count, sizeof *tree->members, by_name);
+}
+
 /* Names the members, following links, and leaves their objects empty. */
 static sn_status list_folder(sn_tree *out, sn_arena *arena, const char *path, sn_error *err)
 {
@@ -88,8 +94,7 @@ static sn_status list_folder(sn_tree *out, sn_arena *arena, const char *path, sn
         SN_PUSH(arena, out->members, out->count)->name =
             sn_arena_printf(arena, "%s%s", name, entry->fts_info == FTS_DP ? "/" : "");
     }
-    if (out->count)
-        qsort(out->members, out->count, sizeof *out->members, by_name);
+    sn_tree_sort(out);
     return SN_OK;
 }
 

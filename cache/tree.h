@@ -13,6 +13,8 @@ typedef struct sn_tree {
     size_t count;
 } sn_tree;
 
+void sn_tree_sort(sn_tree *tree);
+
 /* Reads a listing from the store. It may have come from a server: unsafe names are refused. */
 sn_status sn_tree_read(sn_tree *out, sn_arena *arena, sn_store *store, const sn_digest *listing,
                        sn_error *err);

@@ -109,3 +109,15 @@ done:
     sn_buf_free(&temporary);
     return st;
 }
+
+static void close_file(void *fd)
+{
+    close((int)(intptr_t)fd);
+}
+
+int sn_file_open(sn_arena *arena, const char *path, int flags)
+{
+    int fd = open(path, flags | O_CLOEXEC, 0666);
+
+    return fd < 0 || sn_arena_own(arena, (void *)(intptr_t)fd, close_file, NULL) ? -1 : fd;
+}

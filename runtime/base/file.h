@@ -7,6 +7,9 @@
 /* Adds the file's bytes to `out`. A missing file is SN_ERR_NOT_FOUND. */
 sn_status sn_file_read(sn_buf *out, const char *path, sn_error *err);
 
+/* open(2), until the arena is freed. Negative on failure, with errno set. */
+int sn_file_open(sn_arena *arena, const char *path, int flags);
+
 /* A file mapped read-only, with its descriptor still open for pread. */
 typedef struct sn_mapping {
     const char *path;

@@ -283,3 +283,17 @@ cJSON *sn_json_append(cJSON *list)
     cJSON_AddItemToArray(list, object);
     return object;
 }
+
+const char *sn_json_print(sn_arena *arena, const cJSON *tree, bool indented)
+{
+    char *text = indented ? cJSON_Print(tree) : cJSON_PrintUnformatted(tree);
+
+    return !text || sn_arena_own(arena, text, cJSON_free, NULL) ? NULL : text;
+}
+
+cJSON *sn_json_new(sn_arena *arena)
+{
+    cJSON *object = cJSON_CreateObject();
+
+    return sn_json_own(arena, object, NULL) ? NULL : object;
+}

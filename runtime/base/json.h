@@ -23,6 +23,10 @@ sn_status sn_json_load(const sn_json **out, sn_arena *arena, const char *path, s
 /* Has the arena delete a tree that the caller built. NULL counts as out of memory. */
 sn_status sn_json_own(sn_arena *arena, cJSON *tree, sn_error *err);
 
+/* An empty object that the arena owns; NULL when memory runs out. */
+cJSON *sn_json_new(sn_arena *arena);
+/* The tree as text that lasts as long as the arena; NULL when memory runs out. */
+const char *sn_json_print(sn_arena *arena, const cJSON *tree, bool indented);
 /* Adds a new object to the list. NULL, which every cJSON_Add function refuses, if that fails. */
 cJSON *sn_json_append(cJSON *list);
 

@@ -41,11 +41,10 @@ static sn_status add_part(writer *w, const char *name, sn_span bytes, sn_error *
 
 static sn_status add_json(writer *w, const char *name, const cJSON *tree, sn_error *err)
 {
-    char *text = cJSON_PrintUnformatted(tree);
+    const char *text = sn_json_print(&w->arena, tree, false);
 
     if (!text)
         return sn_fail_memory(err);
-    SN_TRY(sn_arena_own(&w->arena, text, cJSON_free, err));
     return add_part(w, name, (sn_span){text, strlen(text)}, err);
 }
 

@@ -55,7 +55,8 @@ set_target_properties(sn PROPERTIES SOVERSION 0)
 # The tool. The graph compiler's own sources go into the kernels' digest, and so into recipe keys.
 file(GLOB graphs CONFIGURE_DEPENDS manifests/graphs/*.json)
 file(GLOB kernels CONFIGURE_DEPENDS builders/kernels/*.cuh)
-file(GLOB compiler_sources CONFIGURE_DEPENDS builders/compiler/*.[ch])
+file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS
+  builders/compiler/*.[ch] manifests/expand/*.[ch] runtime/graph/*.[ch])
 sn_embed(sn_bundled_graphs FILES ${graphs})
 sn_embed(sn_bundled_kernels FILES ${kernels} DIGESTED ${compiler_sources})
 file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS manifests/*.c cache/*.c builders/*.c)

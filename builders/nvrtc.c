@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "builders/compiler/compiler.h"
+#include "builders/process.h"
 #include "cache/library.h"
 #include "cache/net.h"
 #include "runtime/base/path.h"
@@ -169,4 +170,13 @@ sn_status sn_nvrtc_compile(sn_nvrtc_result *out, sn_arena *arena, const sn_nvrtc
     if (result)
         return sn_fail(err, SN_ERR_FAILED, "%s", *out->log ? out->log : nvrtc.error_string(result));
     return out->cubin.size ? SN_OK : sn_fail(err, SN_ERR_FAILED, "NVRTC gave no cubin");
+}
+
+const char *sn_nvcc_find(sn_arena *arena)
+{
+    const char *path = sn_env("PATH"), *home = sn_env("CUDA_HOME", "CUDA_PATH");
+
+    return sn_process_find(
+        arena, "nvcc",
+        sn_arena_printf(arena, "%s:%s/bin", path ? path : "", home ? home : SN_CUDA_HOME));
 }

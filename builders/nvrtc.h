@@ -33,3 +33,6 @@ typedef struct sn_nvrtc_info {
 
 /* SN_ERR_UNSUPPORTED, with the remedy, where there is no NVRTC. Any thread may call it. */
 sn_status sn_nvrtc_load(const sn_nvrtc_info **out, sn_error *err);
+
+/* nvcc's path, from the PATH or else from those same toolkits; NULL if there is none. */
+const char *sn_nvcc_find(sn_arena *arena);

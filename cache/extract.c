@@ -38,19 +38,9 @@ typedef struct unpacking {
 /* `path`, from the folder `start`, with no "." or ".." in it. NULL if it leaves the archive. */
 static const char *resolve(sn_arena *arena, const char *start, const char *path)
 {
-    char *rest = sn_arena_printf(arena, "%s/%s", start, path),
-         *out = SN_NEW(arena, char, strlen(rest) + 2);
-    char *end = out;
+    const char *name = sn_path_normalise(arena, sn_path_join(arena, start, path));
 
-    for (const char *part; (part = strsep(&rest, "/"));) {
-        if (!strcmp(part, "..") && end == out)
-            return NULL;
-        if (!strcmp(part, ".."))
-            *(end = strrchr(out, '/')) = '\0';
-        else if (*part && strcmp(part, ".") != 0)
-            end = stpcpy(stpcpy(end, "/"), part);
-    }
-    return *path == '/' || (*out && !sn_path_is_safe(out + 1)) ? NULL : out + (*out == '/');
+    return !strcmp(name, ".") || sn_path_is_safe(name) ? name : NULL;
 }
 
 static sn_status write_file(unpacking *u, sn_arena *scratch, const char *path, bool executable)
@@ -75,7 +65,7 @@ static sn_status unpack_entry(unpacking *u, sn_arena *scratch, struct archive_en
 {
     const char *given = sn_archive.archive_entry_pathname(entry);
     const char *name = given && !strstr(sn_arena_printf(scratch, "/%s/", given), "/../")
-                           ? resolve(scratch, "", given)
+                           ? resolve(scratch, ".", given)
                            : NULL;
     const char *hard = sn_archive.archive_entry_hardlink(entry),
                *soft = sn_archive.archive_entry_symlink(entry);
@@ -87,7 +77,7 @@ static sn_status unpack_entry(unpacking *u, sn_arena *scratch, struct archive_en
                        given ? given : "");
     if (hard || soft) {
         const char *target =
-            resolve(u->arena, hard ? "" : sn_path_folder(scratch, name), hard ? hard : soft);
+            resolve(u->arena, hard ? "." : sn_path_folder(scratch, name), hard ? hard : soft);
 
         if (!target)
             return sn_fail(u->err, SN_ERR_INVALID,

@@ -38,8 +38,8 @@ typedef struct sn_verb {
     const char *name;
     const char *operands; /* as the usage line shows them: "MODEL", "[STEM-GLOB...]" */
     size_t min_operands, max_operands;
-    const char *summary;      /* one line, for the list of verbs */
-    const char *help;         /* more for `VERB --help`; may be NULL */
+    const char *summary; /* one line, for the list of verbs; NULL for one that only the tool runs */
+    const char *help;    /* more for `VERB --help`; may be NULL */
     const sn_option *options; /* its own, ended by {0}; may be NULL */
     /* On failure the program prints the message, unless that is empty. */
     sn_status (*run)(sn_cli *cli, sn_error *err);

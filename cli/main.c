@@ -25,8 +25,7 @@ static sn_status dispatch(sn_cli *cli, sn_error *err)
         sn_cli_print_help(cli->verb_named ? verb : NULL);
     else if (sn_cli_flag(cli, "version"))
         puts("sn-build " SN_VERSION);
-    else if (!verb->run || cli->operands.count < verb->min_operands ||
-             cli->operands.count > verb->max_operands)
+    else if (cli->operands.count < verb->min_operands || cli->operands.count > verb->max_operands)
         return sn_fail_usage(cli, err, "usage: sn-build %s [OPTIONS] %s", verb->name,
                              verb->operands ? verb->operands : "");
     else

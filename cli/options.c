@@ -187,10 +187,9 @@ static sn_status read_common(sn_cli *cli, sn_error *err)
 
 sn_status sn_cli_parse(sn_cli *cli, int argc, char **argv, sn_error *err)
 {
-    static const sn_verb none = {.name = "sn-build"};
     bool only_operands = false;
 
-    cli->verb = find_verb("build") ? find_verb("build") : &none;
+    cli->verb = find_verb("build");
     for (char **next = argv + (argc > 0); *next;) {
         const char *arg = *next++;
 

@@ -28,7 +28,7 @@ void sn_cli_print_help(const sn_verb *verb)
 {
     if (verb) {
         printf("Usage: sn-build %s [OPTIONS] %s\n\n%s\n", verb->name,
-               verb->operands ? verb->operands : "", verb->summary);
+               verb->operands ? verb->operands : "", verb->summary ? verb->summary : "");
         if (verb->help)
             printf("\n%s\n", verb->help);
         if (verb->options)
@@ -38,7 +38,8 @@ void sn_cli_print_help(const sn_verb *verb)
              "Make for GPU models: keeps, fetches or compiles each artifact of a manifest.\n\n"
              "Verbs (the default is build):");
         for (const sn_verb *const *each = sn_verbs; *each; each++)
-            printf("  %-9s %s\n", (*each)->name, (*each)->summary);
+            if ((*each)->summary)
+                printf("  %-9s %s\n", (*each)->name, (*each)->summary);
     }
     print_options("Common options", sn_common_options);
 }

@@ -39,3 +39,9 @@ sn_status sn_graph_expand(const sn_graph **out, sn_arena *arena, const sn_graph_
 /* The range that the file allows `axis` under the request's config. Nothing else of it is read. */
 sn_status sn_graph_axis_limits(sn_axis *out, sn_arena *arena, const sn_graph_request *request,
                                const char *axis, sn_error *err);
+
+/*
+ * What the graph takes from the config, as a package's identity has it (docs/formats.md). `read`
+ * gets each value that an expansion would look at, under its dotted path.
+ */
+const cJSON *sn_graph_config_terms(cJSON *read, sn_arena *arena, const sn_graph_request *request);

@@ -108,7 +108,7 @@ static const char *file_of(sn_arena *arena, const sn_scope *scope)
     return joined;
 }
 
-static const char *fault_of_name(const char *file)
+const char *sn_manifest_file_fault(const char *file)
 {
     if (!sn_path_is_safe(file))
         return "is not a path inside the output folder";
@@ -158,7 +158,7 @@ static sn_status name_files(sn_manifest *manifest, sn_arena *arena, sn_arena *sc
         const char *fault;
 
         each->file = file_of(arena, &(sn_scope){manifest, each});
-        if ((fault = fault_of_name(each->file)))
+        if ((fault = sn_manifest_file_fault(each->file)))
             return sn_json_fail(err, manifest->doc, each->model->entry, "the file \"%s\" %s",
                                 each->file, fault);
         SN_TRY(claim(&stems, scratch, manifest, each, "stem", each->stem, err));

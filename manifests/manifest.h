@@ -55,6 +55,9 @@ sn_status sn_manifest_load(const sn_manifest **out, sn_arena *arena, const char 
 /* `path`, as the manifest wrote it, made absolute. */
 const char *sn_manifest_path(sn_arena *arena, const sn_manifest *manifest, const char *path);
 
+/* What is wrong with `file` as a path inside the output folder; NULL if nothing is. */
+const char *sn_manifest_file_fault(const char *file);
+
 /* NULL when the artifact has no such axis. */
 const sn_coordinate *sn_artifact_axis(const sn_artifact *artifact, const char *axis);
 /* A new object of the artifact's axes, for the caller to delete. */

@@ -123,7 +123,10 @@ static sn_status check_config(const sn_json *doc, const cJSON *node, sn_error *e
 static sn_status check_pins(const sn_json *doc, const cJSON *node, sn_error *err)
 {
     SN_TRY(sn_json_object(&node, doc, node, NULL, err));
-    return check_each(check_text, doc, node, err);
+    for (const cJSON *pin = node->child; pin; pin = pin->next)
+        SN_TRY(cJSON_IsObject(pin) ? check_each(check_text, doc, pin, err)
+                                   : check_text(doc, pin, err));
+    return SN_OK;
 }
 
 static sn_status check_tiles(const sn_json *doc, const cJSON *node, sn_error *err)

@@ -6,7 +6,8 @@
 
 /* The headers that generated kernels include by name. */
 extern const sn_embedded sn_bundled_kernels[];
-/* A SHA-256, in hex, over those headers and the compiler's own source. */
+/* A SHA-256, in hex, over those headers and the source of all that turns a graph file into a plan.
+ */
 extern const char sn_bundled_kernels_digest[];
 
 typedef struct sn_kernel {

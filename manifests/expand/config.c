@@ -4,20 +4,9 @@
 
 #include "manifests/expand/expander.h"
 
-static const cJSON *config_root(const sn_graph_request *request)
+const cJSON *sn_expand_config_root(const sn_graph_request *request)
 {
     return request->config || !request->config_doc ? request->config : request->config_doc->root;
-}
-
-/* The value at a dotted path. As in transformers, null means the same as no value. */
-static const cJSON *look_up(const sn_expander *x, const char *path)
-{
-    const cJSON *node = config_root(x->request);
-    char *rest = sn_arena_strdup(x->arena, path);
-
-    while (rest)
-        node = sn_json_get(node, strsep(&rest, "."));
-    return cJSON_IsNull(node) ? NULL : node;
 }
 
 /* The member of `only` that stands for `value`: in a list its equal, in an object its meaning. */
@@ -76,7 +65,7 @@ static sn_status find_value(const cJSON **out, const sn_expander *x, const cJSON
 
         if (path)
             SN_TRY(sn_json_string(&text, x->doc, path, NULL, x->err));
-        if ((value = look_up(x, text)) && only)
+        if ((value = sn_json_at(sn_expand_config_root(x->request), text)) && only)
             SN_TRY(check_choice(x, only, value));
         *out = *out ? *out : value;
     } while (path && (path = path->next));
@@ -143,7 +132,7 @@ static sn_status define_key(sn_frame *frame, const cJSON *key)
     else if (fallback)
         SN_TRY(sn_frame_term(&term, frame, fallback));
     else if (x->request->config_doc)
-        return sn_json_fail(x->err, x->request->config_doc, config_root(x->request),
+        return sn_json_fail(x->err, x->request->config_doc, sn_expand_config_root(x->request),
                             "lacks \"%s\", which the graph %s needs", key->string, x->doc->name);
     else
         return sn_expand_fail(x, key, "has no default, so the model needs a \"config\"");
@@ -155,7 +144,7 @@ sn_status sn_expand_config(sn_frame *frame)
 {
     const sn_expander *x = frame->x;
     const sn_json *doc = x->request->config_doc;
-    const cJSON *root = config_root(x->request), *list;
+    const cJSON *root = sn_expand_config_root(x->request), *list;
     int64_t truth;
 
     if (doc)

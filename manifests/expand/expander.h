@@ -95,3 +95,6 @@ sn_status sn_expand_attributes(cJSON **out, const sn_frame *frame, const cJSON *
 
 /* nodes.c: adds the "nodes" of `parent` to the draft. */
 sn_status sn_expand_nodes(const sn_frame *frame, const cJSON *parent);
+
+/* NULL when the model has no config. */
+const cJSON *sn_expand_config_root(const sn_graph_request *request);

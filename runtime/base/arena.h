@@ -23,6 +23,11 @@ typedef struct sn_arena {
 void *sn_arena_alloc(sn_arena *arena, size_t count, size_t size);
 #define SN_NEW(arena, type, count) ((type *)sn_arena_alloc((arena), (count), sizeof(type)))
 
+/* Points `pointer` at `count` new elements, and yields a status. */
+#define SN_ALLOCATE(pointer, arena, count, err)                                                    \
+    (((pointer) = sn_arena_alloc((arena), (count), sizeof *(pointer))) ? SN_OK                     \
+                                                                       : sn_fail_memory(err))
+
 char *sn_arena_strdup(sn_arena *arena, const char *text);
 char *sn_arena_printf(sn_arena *arena, const char *format, ...) SN_PRINTF(2, 3);
 char *sn_arena_vprintf(sn_arena *arena, const char *format, va_list args) SN_PRINTF(2, 0);

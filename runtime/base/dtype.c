@@ -262,3 +262,8 @@ void sn_error_append_shape(sn_error *err, const sn_tensor *tensor)
         sn_error_append(err, "%s%lld", i ? ", " : "", (long long)tensor->shape[i]);
     sn_error_append(err, "]");
 }
+
+bool sn_tensor_same_shape(const sn_tensor *a, const sn_tensor *b)
+{
+    return a->rank == b->rank && !memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape);
+}

@@ -23,5 +23,6 @@ size_t sn_tensor_count(const sn_tensor *tensor);
 size_t sn_tensor_bytes(const sn_tensor *tensor);
 /* Whether a tensor from outside has a known dtype, and a shape whose size cannot overflow. */
 bool sn_tensor_is_sound(const sn_tensor *tensor);
+bool sn_tensor_same_shape(const sn_tensor *a, const sn_tensor *b);
 /* Ends the message with the shape, as "[2, 384]". */
 void sn_error_append_shape(sn_error *err, const sn_tensor *tensor);

@@ -27,13 +27,20 @@ sn_status sn_file_read(sn_buf *out, const char *path, sn_error *err)
     return !st && out->failed ? sn_fail_memory(err) : st;
 }
 
+void sn_mapping_close(const sn_mapping *map)
+{
+    if (map->fd >= 0)
+        close(map->fd);
+    ((sn_mapping *)map)->fd = -1;
+}
+
 static void unmap(void *item)
 {
     const sn_mapping *map = item;
 
     if (map->data)
         munmap((void *)map->data, map->size);
-    close(map->fd);
+    sn_mapping_close(map);
 }
 
 sn_status sn_file_map(const sn_mapping **out, sn_arena *arena, const char *path, sn_error *err)

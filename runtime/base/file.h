@@ -21,6 +21,9 @@ typedef struct sn_mapping {
 /* The mapping lasts as long as the arena. */
 sn_status sn_file_map(const sn_mapping **out, sn_arena *arena, const char *path, sn_error *err);
 
+/* Closes its descriptor early, for a caller that maps many files. */
+void sn_mapping_close(const sn_mapping *map);
+
 /* Writes all the bytes to `fd`; `path` is for the message. */
 sn_status sn_file_write_all(int fd, const void *bytes, size_t size, const char *path,
                             sn_error *err);

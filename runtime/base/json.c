@@ -297,3 +297,15 @@ cJSON *sn_json_new(sn_arena *arena)
 
     return sn_json_own(arena, object, NULL) ? NULL : object;
 }
+
+const cJSON *sn_json_at(const cJSON *object, const char *path)
+{
+    size_t length = strcspn(path, ".");
+    const cJSON *member = cJSON_IsObject(object) ? object->child : NULL;
+
+    while (member && (strncmp(member->string, path, length) != 0 || member->string[length]))
+        member = member->next;
+    if (path[length])
+        return sn_json_at(member, path + length + 1);
+    return cJSON_IsNull(member) ? NULL : member;
+}

@@ -41,6 +41,9 @@ void sn_json_blame(sn_error *err, const sn_json *doc, const cJSON *node);
 /* The member, matched with case; NULL when it or `object` is absent. */
 const cJSON *sn_json_get(const cJSON *object, const char *key);
 
+/* The value at a dotted path. As in transformers' configs, null means the same as no value. */
+const cJSON *sn_json_at(const cJSON *object, const char *path);
+
 /* Checks that `node` is an object with no key outside the NULL-ended `keys`. */
 sn_status sn_json_check_keys(const sn_json *doc, const cJSON *node, const char *const *keys,
                              sn_error *err);

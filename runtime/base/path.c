@@ -86,3 +86,22 @@ void sn_path_remove(const char *path)
             rmdir(entry->fts_path);
     fts_close(walk);
 }
+
+const char *sn_path_normalise(sn_arena *arena, const char *path)
+{
+    char *rest = sn_arena_strdup(arena, path), *out = SN_NEW(arena, char, strlen(path) + 2);
+    char *end = out;
+    size_t depth = 0;
+
+    if (!rest || !out)
+        return NULL;
+    for (const char *part; (part = strsep(&rest, "/"));) {
+        bool up = !strcmp(part, "..");
+
+        if (up && depth)
+            *(end = strrchr(out, '/')) = '\0', depth--;
+        else if (*part && strcmp(part, ".") != 0 && !(up && *path == '/'))
+            end = stpcpy(stpcpy(end, "/"), part), depth += !up;
+    }
+    return *path == '/' ? (*out ? out : "/") : *out ? out + 1 : ".";
+}

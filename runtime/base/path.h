@@ -16,6 +16,9 @@ const char *sn_path_folder(sn_arena *arena, const char *path);
 /* `path` itself if it is absolute. */
 const char *sn_path_join(sn_arena *arena, const char *folder, const char *path);
 
+/* The same path with no empty or "." part, and ".." only where it climbs above a relative start. */
+const char *sn_path_normalise(sn_arena *arena, const char *path);
+
 /* Makes every folder that comes before a slash in `path`. */
 sn_status sn_path_make_parents(const char *path, sn_error *err);
 /* Removes a file, or a folder and all in it, as far as it can. It follows no link. */

@@ -14,3 +14,4 @@ typedef struct sn_words {
 /* False when memory runs out. */
 bool sn_words_add(sn_words *words, sn_arena *arena, const char *word);
 bool sn_words_has(sn_words words, const char *word);
+void sn_words_sort(sn_words *words);

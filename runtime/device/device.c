@@ -125,6 +125,18 @@ sn_status sn_device_check(const sn_device *device, const sn_tensor *tensor, sn_e
     return SN_OK;
 }
 
+sn_status sn_device_check_host(const sn_device *device, const sn_tensor *tensor, sn_error *err)
+{
+    int wanted = SN_CU_POINTER_MEMORY_TYPE, memory = 0;
+
+    if (device->context)
+        SN_TRY(SN_CU(err, PointerGetAttributes, 1, &wanted, (void *[]){&memory}, tensor->data));
+    if (memory == SN_CU_MEMORY_DEVICE)
+        return sn_fail(err, SN_ERR_INVALID, "%s is a card's memory, but is not marked on_device",
+                       tensor->name);
+    return SN_OK;
+}
+
 static void unload(void *module)
 {
     sn_cu.ModuleUnload(module);

@@ -58,6 +58,9 @@ void sn_device_free(sn_device *device, sn_block *block);
 /* Checks that a caller's tensor lies wholly inside one allocation on this card. */
 sn_status sn_device_check(const sn_device *device, const sn_tensor *tensor, sn_error *err);
 
+/* Checks that one which is said to be on the host is not on a card. */
+sn_status sn_device_check_host(const sn_device *device, const sn_tensor *tensor, sn_error *err);
+
 /* The entry point of a cubin, ready for `shared` bytes of dynamic shared memory. */
 sn_status sn_device_kernel(sn_cu_function **out, sn_device *device, sn_span cubin,
                            const char *entry, unsigned shared, sn_error *err);

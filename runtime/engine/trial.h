@@ -1,7 +1,7 @@
-/* One plan on the card with stand-in weights and inputs, for tuning and profiling. */
+/* One function of an engine on its card, with stand-in inputs, for tuning and profiling. */
 #pragma once
 
-#include "runtime/package/package.h"
+#include "runtime/base/arena.h"
 
 typedef struct sn_trial sn_trial;
 
@@ -12,29 +12,29 @@ typedef struct sn_launch_time {
 } sn_launch_time;
 
 /*
- * Loads `contents`, which must outlast the trial. Only its plan and cubins are read. Stand-ins are
- * seeded by name, so two trials of one graph compute the same thing. `function` may be NULL. Axes
- * that are left out take their largest.
+ * `function` may be NULL, and axes that are left out take their largest. Stand-ins are seeded by
+ * name, so two trials of one graph compute the same thing. The trial closes with the arena, which
+ * must be freed before the engine is.
  */
-sn_status sn_trial_open(sn_trial **out, int device, const sn_package_contents *contents,
-                        const char *function, const sn_binding *axes, size_t axis_count,
-                        sn_error *err);
-/* The same for what the engine would choose for these axes. The engine must outlast the trial. */
-sn_status sn_trial_of_engine(sn_trial **out, sn_engine *engine, const char *function,
-                             const sn_binding *axes, size_t axis_count, sn_error *err);
-void sn_trial_close(sn_trial *trial);
+sn_status sn_trial_open(sn_trial **out, sn_arena *arena, sn_engine *engine, const char *function,
+                        const sn_binding *axes, size_t axis_count, sn_error *err);
+/* From now on runs this package instead, which must be of the same graph and hold the trial's
+ * shape. */
+sn_status sn_trial_use(sn_trial *trial, const char *path, sn_error *err);
 
 /* The context that it runs in, and the values of the axes. */
 const sn_context *sn_trial_context(const sn_trial *trial);
 const sn_binding *sn_trial_axes(const sn_trial *trial, size_t *count);
 
-/* Runs once from zeroed state over poisoned scratch. Gives host tensors in f32, in the arena. */
-sn_status sn_trial_run(sn_tensor **outputs, size_t *count, sn_arena *arena, sn_trial *trial,
+/* Runs once from zeroed state over poisoned scratch. Gives the outputs and then the state, as f32
+ * on the host. */
+sn_status sn_trial_run(sn_tensor **results, size_t *count, sn_arena *arena, sn_trial *trial,
                        sn_error *err);
 
-/* Seconds for one call as a CUDA graph: the median of 11 batches that last `duration` in all. */
+/* Seconds for one call as a CUDA graph: the median of 11 batches in about `duration`, or of 3 slow
+ * calls. */
 sn_status sn_trial_time(double *out, sn_trial *trial, double duration, sn_error *err);
 
-/* Times each launch that runs, in their order. The list lasts as long as the arena. */
+/* What each launch adds to the time of those before it, so that the times sum to the call's. */
 sn_status sn_trial_profile(sn_launch_time **out, size_t *count, sn_arena *arena, sn_trial *trial,
                            sn_error *err);

@@ -49,8 +49,7 @@ static sn_status adopt(sn_tensor *out, sn_arena *arena, const sn_value *value,
     sn_status st;
 
     SN_TRY(describe(out, value, err));
-    if (given->rank != out->rank ||
-        memcmp(given->shape, out->shape, (size_t)out->rank * sizeof *out->shape) != 0) {
+    if (!sn_tensor_same_shape(given, out)) {
         sn_error_set(err, SN_ERR_INVALID, "%s has the shape ", value->name);
         sn_error_append_shape(err, given);
         sn_error_append(err, ", but must be ");

@@ -170,6 +170,7 @@ sn_status sn_package_open(const sn_package **out, sn_arena *arena, const char *p
     if (!package)
         return sn_fail_memory(err);
     SN_TRY(sn_safetensors_open(&package->container, arena, path, err));
+    sn_mapping_close(package->container->file);
     SN_TRY(check_format(package->container, err));
     SN_TRY(sn_package_json(&package->doc, arena, package, "identity", err));
     SN_TRY(read_identity(&package->identity, package->doc, err));

@@ -17,9 +17,7 @@ static const char *const buffer_kinds[] = {"input", "output", "weight", "slot", 
 
 /* Points `array` at one zeroed element for each item of `list`, which may be absent. */
 #define ALLOCATE(r, array, list)                                                                   \
-    (((array) = sn_arena_alloc((r)->arena, (size_t)cJSON_GetArraySize(list) + 1, sizeof *(array))) \
-         ? SN_OK                                                                                   \
-         : sn_fail_memory((r)->err))
+    SN_ALLOCATE(array, (r)->arena, (size_t)cJSON_GetArraySize(list), (r)->err)
 
 static const char *text_or(const cJSON *object, const char *key, const char *otherwise)
 {

@@ -1,0 +1,180 @@
+/* `command` models: any program that makes a file or a folder. */
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "builders/builder.h"
+#include "cache/tree.h"
+#include "runtime/base/path.h"
+#include "runtime/base/target.h"
+#include "runtime/device/card.h"
+
+#define VISIBLE "CUDA_VISIBLE_DEVICES"
+
+static sn_status key_command(sn_key *key, const sn_task *task, sn_error *err)
+{
+    const char *program =
+        sn_template_fill(task->arena, &task->scope, sn_task_get(task, "command")->child);
+    const cJSON *toolchain = sn_task_get(task, "toolchain"),
+                *probe = sn_json_get(toolchain, "probe");
+
+    sn_task_key(key, task, "command");
+    sn_task_key(key, task, "env");
+    if (toolchain)
+        sn_key_add(key, "toolchain",
+                   sn_template_fill(task->arena, &task->scope,
+                                    cJSON_IsObject(toolchain) ? sn_json_get(toolchain, "version")
+                                                              : toolchain));
+    /* A program in the project is a source, listed or not, unless it is the toolchain itself. */
+    if (*program != '/' && strchr(program, '/') && !strchr(program, '{') &&
+        !(probe && cJSON_Compare(probe->child, sn_task_get(task, "command")->child, true)))
+        SN_TRY(sn_task_blame(
+            task, "command",
+            sn_task_key_file(key, task, program + (strncmp(program, "./", 2) ? 0 : 2), err), err));
+    return sn_task_key_inputs(key, task, err);
+}
+
+static void set_variable(sn_words *env, sn_arena *arena, const char *name, const char *value)
+{
+    const char *entry = sn_arena_printf(arena, "%s=%s", name, value);
+
+    for (size_t i = 0; i < env->count; i++)
+        if (!strncmp(env->items[i], entry, strlen(name) + 1)) {
+            env->items[i] = entry;
+            return;
+        }
+    sn_words_add(env, arena, entry);
+}
+
+static sn_words environment_of(const sn_task *task, const sn_scope *scope)
+{
+    static const char *const passed[] = {"PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH", VISIBLE};
+    const cJSON *variable;
+    sn_words env = {0};
+
+    set_variable(&env, task->arena, "LANG", "C.UTF-8");
+    for (size_t i = 0; i < SN_COUNT(passed); i++)
+        if (getenv(passed[i]))
+            set_variable(&env, task->arena, passed[i], getenv(passed[i]));
+    cJSON_ArrayForEach (variable, sn_task_get(task, "env"))
+        set_variable(&env, task->arena, variable->string,
+                     sn_template_fill(task->arena, scope, variable));
+    return env;
+}
+
+/* "3.1" is in "version 3.1 (abc)" and in "3.1.4", and not in "13.1" or "3.10". */
+static bool names_version(const char *text, const char *version)
+{
+    for (const char *at = text; (at = strstr(at, version)); at++)
+        if ((at == text || !(isdigit((unsigned char)at[-1]) || at[-1] == '.')) &&
+            !isdigit((unsigned char)at[strlen(version)]))
+            return true;
+    return false;
+}
+
+static sn_status check_toolchain(const sn_task *task, sn_process probe, sn_error *err)
+{
+    const cJSON *toolchain = sn_task_get(task, "toolchain");
+    const char *version =
+                   sn_template_fill(task->arena, &task->scope, sn_json_get(toolchain, "version")),
+               *key;
+
+    if (!(probe.args = sn_template_list(task->arena, &task->scope, sn_json_get(toolchain, "probe")))
+             .count)
+        return SN_OK;
+    key = sn_arena_printf(task->arena, "probe %s %s", task->item->artifact->model->name, version);
+    for (size_t i = 0; i < probe.args.count; i++)
+        key = sn_arena_printf(task->arena, "%s %s", key, probe.args.items[i]);
+    if (sn_build_recall(task->build, key))
+        return SN_OK;
+    SN_TRY(sn_build_spawn(task->build, &probe, task->arena, err));
+    if (!names_version(probe.output, version))
+        return sn_fail(err, SN_ERR_FAILED, "its toolchain must be version %s, but %s says:\n%s",
+                       version, probe.args.items[0], probe.output);
+    sn_build_learn(task->build, key, task->build);
+    return SN_OK;
+}
+
+/* Leaves the command only that card to see. */
+static sn_status choose_card(sn_words *env, const sn_task *task, sn_error *err)
+{
+    const sn_coordinate *arch = sn_artifact_axis(task->item->artifact, "arch");
+    char *visible = getenv(VISIBLE) ? sn_arena_strdup(task->arena, getenv(VISIBLE)) : NULL;
+    const char *wanted = arch ? arch->text : "any kind";
+    sn_target target = {0};
+    sn_card card;
+    int count;
+
+    if (arch && !sn_target_parse(&target, arch->text))
+        return sn_fail(err, SN_ERR_UNSUPPORTED,
+                       "\"gpu\" can only look for NVIDIA cards, and %s is none", wanted);
+    if (sn_card_count(&count, err)) {
+        sn_error_prefix(err, "it needs a card of %s", wanted);
+        return SN_ERR_NO_DEVICE;
+    }
+    sn_error_set(err, SN_ERR_NO_DEVICE, "it needs a card of %s, and this host has %s", wanted,
+                 count ? "only" : "none");
+    for (int i = 0; i < count && !sn_card_query(&card, i, NULL); i++) {
+        const char *name = visible ? strsep(&visible, ",") : sn_arena_printf(task->arena, "%d", i);
+
+        if (!arch || target.capability == card.capability) {
+            set_variable(env, task->arena, VISIBLE, name);
+            return SN_OK;
+        }
+        sn_error_append(err, "%s sm_%d", i ? "," : "", card.capability);
+    }
+    return SN_ERR_NO_DEVICE;
+}
+
+/* Each has its own file name, which tools go by. */
+static sn_status lay_out_needs(sn_scope *scope, const sn_task *task, const char *folder,
+                               sn_error *err)
+{
+    const sn_artifact *artifact = task->item->artifact;
+    const char **paths = SN_NEW(task->arena, const char *, artifact->need_count + 1);
+
+    for (size_t i = 0; i < artifact->need_count; i++) {
+        const sn_item *need = sn_build_item(task->build, artifact->needs[i]);
+
+        paths[i] = sn_arena_printf(task->arena, "%s/in/%s", folder, need->artifact->file);
+        SN_TRY(sn_build_stock(task->build, task->arena, &need->object, need->artifact->file, err));
+        SN_TRY(sn_tree_link(task->build->store, &need->object, paths[i], err));
+    }
+    scope->needs = paths;
+    return SN_OK;
+}
+
+static sn_status run_in(sn_object *out, const sn_task *task, const char *folder, sn_error *err)
+{
+    sn_process process = {.folder = task->build->manifest->folder};
+    sn_scope scope = task->scope;
+
+    scope.output =
+        sn_arena_printf(task->arena, "%s/%s", folder, sn_path_name(task->item->artifact->file));
+    SN_TRY(sn_path_make_parents(scope.output, err));
+    SN_TRY(lay_out_needs(&scope, task, sn_arena_printf(task->arena, "%s/.sn-needs", folder), err));
+    process.env = environment_of(task, &scope);
+    if (task->item->artifact->model->gpu)
+        SN_TRY(choose_card(&process.env, task, err));
+    SN_TRY(check_toolchain(task, process, err));
+    process.args = sn_template_list(task->arena, &scope, sn_task_get(task, "command"));
+    SN_TRY(sn_build_spawn(task->build, &process, task->arena, err));
+    if (access(scope.output, F_OK))
+        return sn_fail(err, SN_ERR_FAILED, "%s exited with 0, but wrote nothing at {output}%s%s",
+                       process.args.items[0], *process.output ? ":\n" : "", process.output);
+    return sn_tree_take(out, task->build->store, scope.output, err);
+}
+
+static sn_status make(sn_object *out, const sn_task *task, sn_error *err)
+{
+    const char *folder;
+    sn_status st;
+
+    SN_TRY(sn_store_scratch(&folder, task->arena, task->build->store, err));
+    st = run_in(out, task, folder, err);
+    sn_path_remove(folder);
+    return st;
+}
+
+const sn_builder sn_builder_command = {false, key_command, NULL, make};

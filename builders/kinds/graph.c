@@ -1,0 +1,227 @@
+/* `graph` models: a graph file and a config become a package. */
+#include "builders/kinds/graph.h"
+
+#include <string.h>
+
+#include "builders/compiler/chip.h"
+#include "builders/nvrtc.h"
+#include "builders/prebuilt.h"
+#include "builders/tuning.h"
+#include "cache/source.h"
+#include "cache/tree.h"
+#include "cache/url.h"
+#include "runtime/base/dtype.h"
+#include "runtime/graph/serial.h"
+
+enum { LEAST_DRIVER = 12030 };
+
+static sn_status download_config(const sn_json **out, sn_build *build, const char *url,
+                                 const char *version, sn_error *err)
+{
+    sn_store *store = build->store;
+    sn_buf text = {0};
+    sn_object object;
+    sn_status st;
+
+    /* A dry run's store is read-only, but it cannot know a recipe without the config. */
+    if (build->options.dry_run)
+        SN_TRY(sn_store_open(&store, build->arena, build->options.cache, false, err));
+    SN_TRY(sn_source_get(&object, store, build->net, &(sn_source){url, version, .size = -1}, err));
+    if (!(st = sn_store_read(&text, store, &object.sha256, err)))
+        st = sn_json_parse(out, build->arena, sn_url_redact(build->arena, url), sn_buf_text(&text),
+                           text.size, err);
+    sn_buf_free(&text);
+    return st;
+}
+
+sn_status sn_build_config(const sn_json **out, sn_build *build, const char *location,
+                          const char *version, sn_error *err)
+{
+    const char *key = sn_arena_printf(build->arena, "config %s", location);
+
+    if ((*out = sn_build_recall(build, key)))
+        return SN_OK;
+    SN_TRY(sn_url_is_remote(location) ? download_config(out, build, location, version, err)
+                                      : sn_json_load(out, build->arena, location, err));
+    if (!cJSON_IsObject((*out)->root))
+        return sn_json_fail(err, *out, (*out)->root, "a config must be an object");
+    sn_build_learn(build, key, *out);
+    return SN_OK;
+}
+
+/* With the build's mutex held. */
+static sn_status load_files(sn_graph_request *request, const sn_task *task, sn_error *err)
+{
+    sn_build *build = task->build;
+    const char *name = sn_template_get(task->arena, &task->scope, "graph");
+    const char *key = sn_arena_printf(task->arena, "graph %s", name);
+    const cJSON *config = sn_task_get(task, "config");
+
+    if (!(request->file = sn_build_recall(build, key))) {
+        SN_TRY(sn_task_blame(task, "graph",
+                             sn_graph_file_load(&request->file, build->arena,
+                                                sn_build_keep(build, name), build->manifest->folder,
+                                                err),
+                             err));
+        sn_build_learn(build, key, request->file);
+    }
+    if (cJSON_IsObject(config))
+        request->config_doc = build->manifest->doc, request->config = config;
+    if (!cJSON_IsString(config))
+        return SN_OK;
+    name =
+        sn_build_location(task->arena, build, sn_template_fill(task->arena, &task->scope, config));
+    return sn_task_blame(task, "config",
+                         sn_build_config(&request->config_doc, build, name, build->version, err),
+                         err);
+}
+
+static sn_status read_axes(sn_graph_request *request, const sn_task *task, sn_error *err)
+{
+    const sn_artifact *artifact = task->item->artifact;
+    const sn_coordinate *dtype = sn_artifact_axis(artifact, "dtype"),
+                        *arch = sn_artifact_axis(artifact, "arch");
+    sn_axis *axes = SN_NEW(task->arena, sn_axis, artifact->axis_count);
+    const sn_chip *chip;
+
+    if (!dtype || !arch)
+        return sn_fail(err, SN_ERR_INVALID, "a graph needs \"%s\" in its matrix",
+                       dtype ? "arch" : "dtype");
+    if (!sn_dtype_parse(&request->dtype, dtype->text) ||
+        (request->dtype != SN_F16 && request->dtype != SN_BF16))
+        return sn_fail(err, SN_ERR_INVALID, "a graph's dtype is fp16 or bf16, not %s", dtype->text);
+    for (size_t i = 0; i < artifact->axis_count; i++) {
+        sn_axis *axis = &axes[request->axis_count];
+
+        axis->name = artifact->axes[i]->axis;
+        request->axis_count += sn_coordinate_bounds(&axis->min, &axis->max, artifact->axes[i]);
+    }
+    request->axes = axes;
+    return sn_chip_find(&chip, arch->text, err);
+}
+
+sn_status sn_graph_task_request(sn_graph_request *out, const sn_task *task, sn_error *err)
+{
+    sn_words outputs = sn_template_list(task->arena, &task->scope, sn_task_get(task, "outputs"));
+    sn_status st;
+
+    *out = (sn_graph_request){.outputs = outputs.items, .output_count = outputs.count};
+    SN_TRY(sn_task_blame(task, "matrix", read_axes(out, task, err), err));
+    pthread_mutex_lock(&task->build->mutex);
+    st = load_files(out, task, err);
+    pthread_mutex_unlock(&task->build->mutex);
+    return st;
+}
+
+sn_compile_request sn_graph_task_target(const sn_task *task)
+{
+    const char *target = sn_artifact_axis(task->item->artifact, "arch")->text;
+
+    return (sn_compile_request){NULL, target, sn_json_get(sn_task_get(task, "tiles"), target)};
+}
+
+static void key_text(sn_key *key, const char *label, const char *text, size_t size)
+{
+    sn_key_add(key, label, sn_digest_of(text, size).hex);
+}
+
+static void key_members(sn_key *key, const sn_task *task, const char *kind, const cJSON *object)
+{
+    const cJSON *member;
+
+    cJSON_ArrayForEach (member, object)
+        sn_key_add(key, sn_arena_printf(task->arena, "%s %s", kind, member->string),
+                   sn_json_print(task->arena, member, false));
+}
+
+static sn_status key_graph(sn_key *key, const sn_task *task, sn_error *err)
+{
+    cJSON *read = sn_json_new(task->arena);
+    sn_graph_request request;
+    const cJSON *tuned;
+    const char *text;
+
+    SN_TRY(sn_graph_task_request(&request, task, err));
+    SN_TRY(sn_tuning_find(&tuned, task, err));
+    text = request.file->doc->text;
+    sn_key_add(key, "package format", sn_arena_printf(task->arena, "%d", SN_PACKAGE_FORMAT));
+    sn_key_add(key, "sn-build's own compiler", sn_bundled_kernels_digest);
+    key_text(key,
+             sn_arena_printf(task->arena, "the graph %s",
+                             sn_template_get(task->arena, &task->scope, "graph")),
+             text, strlen(text));
+    for (const sn_embedded *source = request.file->sources;
+         source < request.file->sources + request.file->source_count; source++)
+        key_text(key, sn_arena_printf(task->arena, "the file %s", source->name), source->text,
+                 source->size);
+    sn_graph_config_terms(read, task->arena, &request);
+    key_members(key, task, "the config's", read);
+    key_members(key, task, "the pin of", sn_graph_task_target(task).pins);
+    key_members(key, task, "the tuning of", tuned);
+    sn_task_key(key, task, "outputs");
+    return SN_OK;
+}
+
+static const char *identify(const sn_task *task)
+{
+    return sn_kernels_compiler(task->build);
+}
+
+sn_status sn_graph_task_link(sn_package_contents *out, sn_cubin **report, const sn_task *task,
+                             const sn_program *program, sn_error *err)
+{
+    sn_cubin *cubins = SN_NEW(task->arena, sn_cubin, program->kernel_count);
+    sn_span *spans = SN_NEW(task->arena, sn_span, program->kernel_count);
+
+    if (report)
+        *report = cubins;
+    SN_TRY(sn_kernels_compile(cubins, task->build, program->kernels, program->kernel_count,
+                              sn_graph_task_target(task).target, err));
+    for (size_t i = 0; i < program->kernel_count; i++)
+        spans[i] = cubins[i].bytes;
+    out->plan = program->plan;
+    out->cubins = spans;
+    out->cubin_count = program->kernel_count;
+    return SN_OK;
+}
+
+static sn_status identify_package(sn_identity *out, const sn_task *task,
+                                  const sn_graph_request *request, sn_error *err)
+{
+    cJSON *axes = sn_artifact_axes_json(task->item->artifact);
+    const sn_nvrtc_info *nvrtc;
+
+    sn_json_own(task->arena, axes, NULL);
+    SN_TRY(sn_nvrtc_load(&nvrtc, err));
+    /* A cubin loads on any driver of its compiler's major version. */
+    *out = (sn_identity){task->item->artifact->stem,
+                         sn_graph_task_target(task).target,
+                         task->build->version,
+                         task->item->recipe.hex,
+                         nvrtc->major * 1000 > LEAST_DRIVER ? nvrtc->major * 1000 : LEAST_DRIVER,
+                         axes,
+                         sn_graph_config_terms(sn_json_new(task->arena), task->arena, request)};
+    return SN_OK;
+}
+
+static sn_status make(sn_object *out, const sn_task *task, sn_error *err)
+{
+    sn_compile_request compiling = sn_graph_task_target(task);
+    sn_package_contents contents;
+    sn_graph_request request;
+    sn_program program;
+    const char *path;
+
+    SN_TRY(sn_graph_task_request(&request, task, err));
+    SN_TRY(sn_graph_expand(&compiling.graph, task->arena, &request, err));
+    SN_TRY(sn_tuning_find(&compiling.tuned, task, err));
+    SN_TRY(sn_task_blame(task, "tiles", sn_compile(&program, task->arena, &compiling, err), err));
+    SN_TRY(sn_graph_task_link(&contents, NULL, task, &program, err));
+    SN_TRY(sn_graph_to_json(&contents.graph, task->arena, compiling.graph, err));
+    SN_TRY(identify_package(&contents.identity, task, &request, err));
+    SN_TRY(sn_store_scratch(&path, task->arena, task->build->store, err));
+    SN_TRY(sn_package_write(path, &contents, err));
+    return sn_tree_take(out, task->build->store, path, err);
+}
+
+const sn_builder sn_builder_graph = {false, key_graph, identify, make};

@@ -1,0 +1,387 @@
+/* Prompt banks. Outside the spans that are in use the buffer holds zeros. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "runtime/base/dtype.h"
+#include "runtime/device/copy.h"
+#include "runtime/engine/context.h"
+
+enum { NOWHERE = -1, MOST_CAPACITIES = 64 };
+
+/* Tokens, which equal prompts share. */
+typedef struct text {
+    struct text *next; /* those in the buffer come in the order of their places */
+    int64_t count, start;
+    size_t users;
+    bool wanted;
+    char bytes[];
+} text;
+
+typedef struct prompt {
+    struct prompt *next;
+    int64_t id;
+    text *text;
+    bool current, previous; /* it is in this step; it was in the last */
+} prompt;
+
+struct sn_bank {
+    sn_context *context;
+    sn_device *device;
+    sn_tensor shape; /* of the input, with no tokens */
+    size_t token_bytes;
+    int64_t capacities[MOST_CAPACITIES];
+    size_t capacity_count;
+    sn_block block; /* the buffer, and as much again to compact through */
+    text *texts;
+    prompt *prompts;
+    sn_bank_report report;
+};
+
+static sn_tensor span_of(const sn_bank *bank, const sn_block *block, int64_t start, int64_t count)
+{
+    return sn_bytes(block->data + (size_t)start * bank->token_bytes,
+                    (size_t)count * bank->token_bytes, bank->shape.on_device);
+}
+
+static int64_t room_of(const sn_bank *bank)
+{
+    return (int64_t)(bank->block.size / 2 / bank->token_bytes);
+}
+
+static sn_status clear(const sn_bank *bank, const sn_block *block, int64_t start, int64_t count,
+                       sn_error *err)
+{
+    sn_tensor span = span_of(bank, block, start, count);
+
+    return sn_fill(&span, 0, bank->context->stream, err);
+}
+
+static sn_status copy(const sn_bank *bank, sn_tensor to, sn_tensor from, sn_error *err)
+{
+    return sn_copy(&to, &from, bank->context->stream, err);
+}
+
+static sn_status grow(sn_bank *bank, int64_t tokens, sn_error *err)
+{
+    int64_t old = room_of(bank);
+    sn_block larger;
+    sn_status st;
+
+    SN_TRY(sn_device_alloc(&larger, bank->device, 2 * (size_t)tokens * bank->token_bytes,
+                           "the prompt bank", err));
+    bank->context->report.allocations++;
+    if ((st = clear(bank, &larger, old, tokens - old, err)) ||
+        (old && (st = copy(bank, span_of(bank, &larger, 0, old),
+                           span_of(bank, &bank->block, 0, old), err)))) {
+        sn_device_free(bank->device, &larger);
+        return st;
+    }
+    sn_device_free(bank->device, &bank->block);
+    bank->block = larger;
+    return SN_OK;
+}
+
+static sn_status read_input(sn_bank *bank, const char *name, sn_error *err)
+{
+    const sn_plan *plan = bank->context->engine->plan;
+    const sn_port *port = NULL;
+    bool fits;
+
+    for (const sn_routine *routine = plan->routines;
+         name && routine < plan->routines + plan->routine_count; routine++)
+        for (size_t i = 0; i < routine->inputs.count; i++)
+            port = strcmp(routine->inputs.items[i].name, name) ? port : &routine->inputs.items[i];
+    if (!port)
+        return sn_fail(err, SN_ERR_INVALID, "there is no input \"%s\" for a prompt bank",
+                       name ? name : "");
+    bank->shape = sn_port_fixed(port);
+    fits = port->rank >= 2 && port->shape[port->rank - 1].number > 0;
+    for (int i = 0; i + 2 < port->rank; i++)
+        fits &= port->shape[i].number == 1;
+    if (!fits)
+        return sn_fail(err, SN_ERR_INVALID,
+                       "a prompt bank's input must be [TOKENS, WIDTH], and %s is not", name);
+    bank->shape.on_device = bank->device->context != NULL;
+    bank->shape.dtype = bank->shape.on_device ? port->dtype : SN_F32;
+    bank->token_bytes =
+        (size_t)port->shape[port->rank - 1].number * sn_dtype_size(bank->shape.dtype);
+    return SN_OK;
+}
+
+static sn_status set_up(sn_bank *bank, const sn_bank_options *options, sn_error *err)
+{
+    static const int64_t usual[] = {32, 64, 128, 256, 512, 1024};
+    const int64_t *capacities = options->capacity_count ? options->capacities : usual;
+
+    bank->capacity_count = options->capacity_count ? options->capacity_count : SN_COUNT(usual);
+    if (options->version != SN_OPTIONS_VERSION || bank->capacity_count > MOST_CAPACITIES)
+        return sn_fail(err, SN_ERR_INVALID,
+                       "a bank's options need version %d, and at most %d capacities",
+                       SN_OPTIONS_VERSION, MOST_CAPACITIES);
+    for (size_t i = 0; i < bank->capacity_count; i++)
+        if ((bank->capacities[i] = capacities[i]) <= (i ? capacities[i - 1] : 0) ||
+            capacities[i] > INT32_MAX)
+            return sn_fail(err, SN_ERR_INVALID,
+                           "a bank's capacities must be rising numbers of tokens");
+    SN_TRY(read_input(bank, options->input, err));
+    return grow(bank, capacities[bank->capacity_count - 1], err);
+}
+
+sn_status sn_bank_create(sn_bank **out, sn_context *context, const sn_bank_options *options,
+                         sn_error *err)
+{
+    sn_bank *bank = sn_realloc(NULL, sizeof *bank);
+    sn_status st;
+
+    *out = NULL;
+    if (!bank)
+        return sn_fail_memory(err);
+    *bank = (sn_bank){context, &context->engine->device};
+    if (!(st = sn_device_enter(bank->device, err))) {
+        st = set_up(bank, options, err);
+        sn_device_leave(bank->device);
+    }
+    if (st)
+        sn_bank_free(bank);
+    else
+        *out = bank;
+    return st;
+}
+
+static void forget_all(sn_bank *bank)
+{
+    for (prompt *p; (p = bank->prompts); free(p))
+        bank->prompts = p->next;
+    for (text *t; (t = bank->texts); free(t))
+        bank->texts = t->next;
+    bank->report.prompts = bank->report.active_tokens = 0;
+}
+
+void sn_bank_free(sn_bank *bank)
+{
+    bool entered = bank && !sn_device_enter(bank->device, NULL);
+
+    if (!bank)
+        return;
+    sn_device_free(bank->device, &bank->block);
+    if (entered)
+        sn_device_leave(bank->device);
+    forget_all(bank);
+    free(bank);
+}
+
+static prompt *find_prompt(const sn_bank *bank, int64_t id)
+{
+    prompt *p = bank->prompts;
+
+    while (p && p->id != id)
+        p = p->next;
+    return p;
+}
+
+static sn_status find_text(text **out, sn_bank *bank, const sn_tensor *tokens, sn_error *err)
+{
+    size_t size = (size_t)tokens->shape[0] * bank->token_bytes;
+    text *fresh = sn_realloc(NULL, sizeof *fresh + size);
+    sn_status st;
+
+    if (!fresh)
+        return sn_fail_memory(err);
+    *fresh = (text){bank->texts, tokens->shape[0], NOWHERE};
+    st = sn_dtype_convert(fresh->bytes, bank->shape.dtype, tokens->data, tokens->dtype,
+                          sn_tensor_count(tokens), err);
+    for (*out = bank->texts;
+         !st && *out &&
+         ((*out)->count != fresh->count || memcmp((*out)->bytes, fresh->bytes, size) != 0);)
+        *out = (*out)->next;
+    if (st || *out)
+        free(fresh);
+    else
+        *out = bank->texts = fresh;
+    return st;
+}
+
+sn_status sn_bank_set(sn_bank *bank, int64_t id, const sn_tensor *tokens, sn_error *err)
+{
+    int64_t width = bank->shape.shape[bank->shape.rank - 1];
+    prompt *p = find_prompt(bank, id);
+    sn_tensor named = *tokens;
+    text *t;
+
+    named.name = "a prompt";
+    SN_TRY(sn_tensor_check(&named, NULL, err));
+    if (tokens->on_device || !tokens->data || tokens->rank != 2 || !tokens->shape[0] ||
+        tokens->shape[1] != width)
+        return sn_fail(err, SN_ERR_INVALID,
+                       "a prompt must be one or more tokens on the host, [COUNT, %lld]",
+                       (long long)width);
+    SN_TRY(find_text(&t, bank, tokens, err));
+    if (!p) {
+        if (!(p = sn_realloc(NULL, sizeof *p)))
+            return sn_fail_memory(err);
+        *p = (prompt){bank->prompts, id};
+        bank->prompts = p;
+        bank->report.prompts++;
+    } else {
+        p->text->users--;
+    }
+    (p->text = t)->users++;
+    p->previous = false;
+    return SN_OK;
+}
+
+/* Forgets the prompts that have left the window, and takes out of the buffer what this step does
+ * not read. */
+static sn_status sweep(sn_bank *bank, sn_error *err)
+{
+    for (prompt **link = &bank->prompts, *p; (p = *link);) {
+        p->text->wanted |= p->current;
+        if (p->previous && !p->current) {
+            p->text->users--;
+            *link = p->next;
+            free(p);
+            bank->report.prompts--, bank->report.drops++;
+        } else {
+            p->previous = p->current;
+            link = &p->next;
+        }
+    }
+    bank->report.active_tokens = 0;
+    for (text **link = &bank->texts, *t; (t = *link);) {
+        if (!t->wanted && t->start != NOWHERE)
+            SN_TRY(clear(bank, &bank->block, t->start, t->count, err));
+        t->start = t->wanted ? t->start : NOWHERE;
+        bank->report.active_tokens += t->wanted ? (uint64_t)t->count : 0;
+        if (t->users)
+            link = &t->next;
+        else
+            *link = t->next, free(t);
+    }
+    return SN_OK;
+}
+
+static sn_status compact(sn_bank *bank, sn_error *err)
+{
+    int64_t spare = room_of(bank), packed = 0, end = 0;
+
+    for (text *t = bank->texts; t; t = t->next)
+        if (t->start != NOWHERE) {
+            SN_TRY(copy(bank, span_of(bank, &bank->block, spare + packed, t->count),
+                        span_of(bank, &bank->block, t->start, t->count), err));
+            end = t->start + t->count;
+            t->start = packed;
+            packed += t->count;
+        }
+    bank->report.compactions++;
+    SN_TRY(copy(bank, span_of(bank, &bank->block, 0, packed),
+                span_of(bank, &bank->block, spare, packed), err));
+    return clear(bank, &bank->block, packed, end - packed, err);
+}
+
+/* The link before which `count` tokens fit, in the first gap that holds them or else at the end. */
+static text **find_gap(int64_t *start, sn_bank *bank, int64_t count)
+{
+    text **link = &bank->texts;
+
+    for (*start = 0; *link && ((*link)->start == NOWHERE || (*link)->start - *start < count);
+         link = &(*link)->next)
+        if ((*link)->start != NOWHERE)
+            *start = (*link)->start + (*link)->count;
+    return link;
+}
+
+static sn_status admit(sn_bank *bank, text *t, int64_t capacity, sn_error *err)
+{
+    text **link = &bank->texts;
+    int64_t start;
+
+    find_gap(&start, bank, t->count);
+    if (start + t->count > capacity)
+        SN_TRY(compact(bank, err));
+    find_gap(&start, bank, t->count);
+    SN_TRY(copy(bank, span_of(bank, &bank->block, start, t->count),
+                sn_bytes(t->bytes, (size_t)t->count * bank->token_bytes, false), err));
+    while (*link != t)
+        link = &(*link)->next;
+    *link = t->next;
+    link = find_gap(&t->start, bank, t->count);
+    t->next = *link;
+    *link = t;
+    bank->report.uploads++;
+    return SN_OK;
+}
+
+static sn_status arrange(sn_bank *bank, sn_error *err)
+{
+    int64_t capacity, end;
+    size_t i = 0;
+
+    SN_TRY(sweep(bank, err));
+    capacity = (int64_t)bank->report.active_tokens;
+    while (i < bank->capacity_count && bank->capacities[i] < capacity)
+        i++;
+    capacity = i < bank->capacity_count ? bank->capacities[i] : capacity;
+    bank->report.overflows += i == bank->capacity_count;
+    bank->report.peak_tokens = MAX(bank->report.peak_tokens, bank->report.active_tokens);
+    bank->report.capacity = (uint64_t)capacity;
+    if (capacity > room_of(bank))
+        SN_TRY(grow(bank, MAX(capacity, 2 * room_of(bank)), err));
+    find_gap(&end, bank, INT64_MAX);
+    if (end > capacity)
+        SN_TRY(compact(bank, err));
+    for (const prompt *p = bank->prompts; p; p = p->next)
+        if (p->current && p->text->start == NOWHERE)
+            SN_TRY(admit(bank, p->text, capacity, err));
+    return SN_OK;
+}
+
+sn_status sn_bank_place(sn_tensor *tokens, int64_t *spans, sn_bank *bank, const int64_t *ids,
+                        size_t count, sn_error *err)
+{
+    sn_status st;
+
+    for (prompt *p = bank->prompts; p; p = p->next)
+        p->current = false;
+    for (text *t = bank->texts; t; t = t->next)
+        t->wanted = false;
+    for (size_t i = 0; i < count; i++) {
+        prompt *p = find_prompt(bank, ids[i]);
+
+        if (!p)
+            return sn_fail(
+                err, SN_ERR_NOT_FOUND,
+                "the bank has no prompt %lld; one that leaves the window must be set again",
+                (long long)ids[i]);
+        p->current = true;
+    }
+    SN_TRY(sn_device_enter(bank->device, err));
+    st = arrange(bank, err);
+    sn_device_leave(bank->device);
+    for (size_t i = 0; !st && i < count; i++) {
+        const text *t = find_prompt(bank, ids[i])->text;
+
+        spans[2 * i] = t->start;
+        spans[2 * i + 1] = t->start + t->count;
+    }
+    *tokens = bank->shape;
+    tokens->shape[tokens->rank - 2] = (int64_t)bank->report.capacity;
+    tokens->data = bank->block.data;
+    return st;
+}
+
+sn_status sn_bank_reset(sn_bank *bank, sn_error *err)
+{
+    sn_status st;
+
+    forget_all(bank);
+    SN_TRY(sn_device_enter(bank->device, err));
+    st = clear(bank, &bank->block, 0, room_of(bank), err);
+    sn_device_leave(bank->device);
+    return st;
+}
+
+void sn_bank_status(sn_bank_report *out, const sn_bank *bank)
+{
+    *out = bank->report;
+}

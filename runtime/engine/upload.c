@@ -1,0 +1,145 @@
+/*
+ * The weights' block goes to the card in chunks. Each thread fills one pinned buffer while its
+ * other is on the way. Files are read with pread, which spares a page fault for every 4 KB.
+ */
+#include <errno.h>
+#include <sched.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "runtime/base/crew.h"
+#include "runtime/base/dtype.h"
+#include "runtime/engine/weights.h"
+
+enum { CHUNK = 2 << 20, BYTES_A_THREAD = 8 << 20, MOST_THREADS = 12, SPARE = 256 << 10 };
+
+typedef struct upload {
+    sn_engine *engine;
+    const sn_bound *bound;
+    size_t *offsets; /* of each weight in the block, and of its end */
+    char *pinned;
+    atomic_size_t next;
+} upload;
+
+static sn_status read_bytes(void *out, const sn_found *found, size_t first, size_t count,
+                            sn_error *err)
+{
+    size_t size = sn_dtype_size(found->tensor.dtype), left = count * size;
+    off_t at =
+        (const unsigned char *)found->tensor.data - found->file->data + (off_t)(first * size);
+
+    for (ssize_t got; left; left -= (size_t)got, at += got, out = (char *)out + got) {
+        errno = ENODATA;
+        if ((got = TEMP_FAILURE_RETRY(pread(found->file->fd, out, left, at))) <= 0)
+            return sn_fail_errno(err, "cannot read %s", found->file->path);
+    }
+    return SN_OK;
+}
+
+static sn_status fill(char *out, sn_dtype dtype, const sn_found *found, size_t first, size_t count,
+                      char *spare, sn_error *err)
+{
+    const sn_tensor *from = &found->tensor;
+    size_t size = sn_dtype_size(from->dtype);
+
+    if (!from->data) {
+        sn_splat(out, dtype, from, first, count);
+        return SN_OK;
+    }
+    if (!found->file)
+        return sn_dtype_convert(out, dtype, (const char *)from->data + first * size, from->dtype,
+                                count, err);
+    if (from->dtype == dtype)
+        return read_bytes(out, found, first, count, err);
+    for (size_t done = 0, part; done < count; done += part) {
+        part = MIN(count - done, SPARE / size);
+        SN_TRY(read_bytes(spare, found, first + done, part, err));
+        SN_TRY(sn_dtype_convert(out + done * sn_dtype_size(dtype), dtype, spare, from->dtype, part,
+                                err));
+    }
+    return SN_OK;
+}
+
+static sn_status fill_chunk(char *out, const upload *u, size_t start, size_t end, char *spare,
+                            sn_error *err)
+{
+    const sn_ports *ports = &u->engine->plan->weights;
+
+    for (size_t i = 0; i < ports->count && u->offsets[i] < end; i++) {
+        const sn_found *found = &u->bound->found[i];
+        size_t size = sn_dtype_size(ports->items[i].dtype), from = MAX(start, u->offsets[i]), to;
+        sn_status st;
+
+        if (u->offsets[i + 1] <= from)
+            continue;
+        to = MIN(end, u->offsets[i] + sn_tensor_count(&found->tensor) * size);
+        if ((st = fill(out + (from - start), ports->items[i].dtype, found,
+                       (from - u->offsets[i]) / size, (to - from) / size, spare, err))) {
+            sn_error_prefix(err, "the weight %s", found->tensor.name);
+            return st;
+        }
+    }
+    return SN_OK;
+}
+
+static sn_status send_chunks(upload *u, char *pinned, sn_cu_stream *stream, char *spare,
+                             sn_error *err)
+{
+    const sn_block *block = &u->bound->block;
+
+    for (size_t start, turn = 0; (start = u->next++ * CHUNK) < block->size; turn ^= 1) {
+        size_t end = MIN(start + CHUNK, block->size);
+
+        SN_TRY(fill_chunk(pinned + turn * CHUNK, u, start, end, spare, err));
+        SN_TRY(SN_CU(err, StreamSynchronize, stream));
+        SN_TRY(SN_CU(err, MemcpyHtoDAsync, block->data + start, pinned + turn * CHUNK, end - start,
+                     stream));
+    }
+    return SN_CU(err, StreamSynchronize, stream);
+}
+
+static sn_status serve(void *user, size_t index, sn_arena *scratch, sn_error *err)
+{
+    upload *u = user;
+    sn_cu_stream *stream;
+    sn_status st;
+    char *spare;
+
+    SN_TRY(SN_ALLOCATE(spare, scratch, SPARE, err));
+    SN_TRY(sn_device_enter(&u->engine->device, err));
+    if (!(st = SN_CU(err, StreamCreate, &stream, SN_CU_STREAM_NON_BLOCKING))) {
+        st = send_chunks(u, u->pinned + index * 2 * CHUNK, stream, spare, err);
+        sn_cu.StreamSynchronize(stream);
+        sn_cu.StreamDestroy(stream);
+    }
+    sn_device_leave(&u->engine->device);
+    return st;
+}
+
+sn_status sn_weights_upload(sn_bound *bound, sn_engine *engine, sn_error *err)
+{
+    const sn_ports *ports = &engine->plan->weights;
+    upload u = {engine, bound};
+    cpu_set_t cpus;
+    size_t threads =
+        sched_getaffinity(0, sizeof cpus, &cpus) ? 1 : MIN(MOST_THREADS, (size_t)CPU_COUNT(&cpus));
+    sn_status st;
+
+    SN_TRY(SN_ALLOCATE(u.offsets, &bound->arena, ports->count + 1, err));
+    SN_TRY(SN_ALLOCATE(bound->addresses, &bound->arena, ports->count, err));
+    for (size_t i = 0; i < ports->count; i++)
+        u.offsets[i + 1] = u.offsets[i] + (bound->found[i].tensor.on_device
+                                               ? 0
+                                               : sn_ports_bytes(&(sn_ports){&ports->items[i], 1}));
+    SN_TRY(sn_device_alloc(&bound->block, &engine->device, u.offsets[ports->count], "the weights",
+                           err));
+    for (size_t i = 0; i < ports->count; i++)
+        bound->addresses[i] = bound->found[i].tensor.on_device ? bound->found[i].tensor.data
+                                                               : bound->block.data + u.offsets[i];
+    if (!(threads = MIN(threads, howmany(bound->block.size, BYTES_A_THREAD))))
+        return SN_OK;
+    SN_TRY(SN_CU(err, MemHostAlloc, (void **)&u.pinned, threads * 2 * CHUNK, 0));
+    st = sn_crew_run(threads, threads, serve, &u, err);
+    sn_cu.MemFreeHost(u.pinned);
+    return st;
+}

@@ -28,10 +28,6 @@ include_directories(${PROJECT_SOURCE_DIR} runtime/include)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(RUNTIME_LIBS REQUIRED IMPORTED_TARGET libcjson libxxhash)
-pkg_check_modules(TOOL_LIBS REQUIRED IMPORTED_TARGET sqlite3 libcrypto)
-# These are loaded on first use, so the build needs only their headers.
-pkg_check_modules(LAZY_LIBS REQUIRED libcurl libarchive)
-include_directories(SYSTEM ${LAZY_LIBS_INCLUDE_DIRS})
 
 # Writes the table SYMBOL of FILES into the build folder, as SYMBOL.c.
 function(sn_embed symbol)
@@ -44,6 +40,7 @@ endfunction()
 
 # The runtime: sn_runtime has its internals too, for the tool and the tests; libsn has only sn.h.
 file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS runtime/*.c)
+list(FILTER runtime_sources EXCLUDE REGEX "/runtime/python/")
 add_library(sn_runtime STATIC ${runtime_sources})
 target_link_libraries(sn_runtime PUBLIC PkgConfig::RUNTIME_LIBS Threads::Threads ${CMAKE_DL_LIBS} m)
 add_library(sn SHARED $<TARGET_OBJECTS:sn_runtime>)
@@ -52,7 +49,18 @@ target_include_directories(sn INTERFACE ${PROJECT_SOURCE_DIR}/runtime/include)
 target_link_options(sn PRIVATE -Wl,--gc-sections)
 set_target_properties(sn PROPERTIES SOVERSION 0)
 
-# The tool. The graph compiler's own sources go into the kernels' digest, and so into recipe keys.
+# pip builds only the runtime and its Python package.
+add_subdirectory(runtime/python)
+if(SKBUILD)
+  return()
+endif()
+
+pkg_check_modules(TOOL_LIBS REQUIRED IMPORTED_TARGET sqlite3 libcrypto)
+# These are loaded on first use, so the build needs only their headers.
+pkg_check_modules(LAZY_LIBS REQUIRED libcurl libarchive)
+include_directories(SYSTEM ${LAZY_LIBS_INCLUDE_DIRS})
+
+# The tool. All that turns a graph file into a plan goes into the kernels' digest, and so into recipe keys.
 file(GLOB graphs CONFIGURE_DEPENDS manifests/graphs/*.json)
 file(GLOB kernels CONFIGURE_DEPENDS builders/kernels/*.cuh)
 file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS
@@ -84,4 +92,5 @@ target_link_libraries(sn-build PRIVATE sn_tool)
 if(SN_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

@@ -122,6 +122,9 @@ static sn_words options_of(sn_arena *arena, const sn_nvrtc_job *job)
     /* NVRTC's own cache would start the driver, and a hit in it has no report from ptxas. */
     if (loaded.major * 100 + loaded.minor >= 1209)
         sn_words_add(&options, arena, "--no-cache");
+    /* NVRTC takes the bundled kernels' generic lambdas for host code otherwise. */
+    if (!job->toolkit)
+        sn_words_add(&options, arena, "--device-as-default-execution-space");
     for (size_t i = 0; i < job->options.count; i++)
         sn_words_add(&options, arena, job->options.items[i]);
     if (job->toolkit && loaded.include) {

@@ -13,7 +13,7 @@ typedef struct sn_nvrtc_job {
     const char *source; /* may include the bundled kernels' headers by name */
     const char *target; /* "sm_90a" */
     sn_words options;   /* more of NVRTC's own */
-    bool toolkit;       /* it may include the toolkit's headers too */
+    bool toolkit;       /* it is a user's, and may include the toolkit's headers too */
 } sn_nvrtc_job;
 
 typedef struct sn_nvrtc_result {

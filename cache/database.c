@@ -8,6 +8,7 @@ enum { BUSY_MS = 3000, MOST_STATEMENTS = 16 };
 
 static const char schema[] =
     "CREATE TABLE IF NOT EXISTS hashes (file INTEGER PRIMARY KEY, signature INTEGER, sha256 TEXT);"
+    "CREATE TABLE IF NOT EXISTS timings (key TEXT PRIMARY KEY, outcome TEXT) WITHOUT ROWID;"
     "CREATE TABLE IF NOT EXISTS folders (id INTEGER PRIMARY KEY, path TEXT);"
     "CREATE TABLE IF NOT EXISTS stamps (folder INTEGER, file TEXT, signature INTEGER, recipe TEXT,"
     " sha256 TEXT, size INTEGER, flags INTEGER, compiler TEXT, stem TEXT, version TEXT,"

@@ -17,6 +17,7 @@ typedef struct sn_option {
 
 typedef struct sn_cli {
     sn_arena *arena; /* lasts until the program ends */
+    double start;    /* by sn_clock */
     const struct sn_verb *verb;
     bool verb_named; /* else it is the default, build */
     sn_words operands;

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "cli/cli.h"
+#include "cli/progress.h"
+#include "runtime/base/clock.h"
 
 enum { EXIT_REFUSED = 2 };
 
@@ -36,7 +38,7 @@ static sn_status dispatch(sn_cli *cli, sn_error *err)
 int main(int argc, char **argv)
 {
     sn_arena arena = {0};
-    sn_cli cli = {.arena = &arena};
+    sn_cli cli = {.arena = &arena, .start = sn_clock()};
     sn_error err = {0};
     sn_status st;
 
@@ -47,7 +49,7 @@ int main(int argc, char **argv)
     if ((fflush(stdout) || ferror(stdout)) && !st)
         st = sn_fail_errno(&err, "cannot write the result");
     if (st && *err.message)
-        fprintf(stderr, "sn-build: %s\n", err.message);
+        sn_progress_note("sn-build: %s", err.message);
     sn_arena_free(&arena);
     return !st ? EXIT_SUCCESS : cli.refused ? EXIT_REFUSED : EXIT_FAILURE;
 }

@@ -168,6 +168,18 @@ sn_words sn_template_list(sn_arena *arena, const sn_scope *scope, const cJSON *n
     return words;
 }
 
+const char *sn_template_quote(sn_arena *arena, const char *text)
+{
+    char *quoted = SN_NEW(arena, char, 2 * strlen(text) + 1), *to = quoted;
+
+    for (int open = 0; *text; *to++ = *text++)
+        if (*text == '{' || (*text == '}' && open)) {
+            open += *text == '{' ? 1 : -1;
+            *to++ = *text;
+        }
+    return quoted;
+}
+
 static sn_status refuse_name(sn_arena *arena, const sn_artifact *artifact, const char *name,
                              sn_error *err)
 {

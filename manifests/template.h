@@ -21,6 +21,9 @@ const char *sn_template_get(sn_arena *arena, const sn_scope *scope, const char *
 /* The same for a list of strings, or a lone string in its place. */
 sn_words sn_template_list(sn_arena *arena, const sn_scope *scope, const cJSON *node);
 
+/* The template that stands for exactly this text. */
+const char *sn_template_quote(sn_arena *arena, const char *text);
+
 /*
  * Checks the placeholders of `text` against the scope's artifact, and adds the models that it names
  * to `needs`. With NULL there, {output} and {artifact:MODEL} are refused.

@@ -5,12 +5,14 @@ import functools
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD_DIR = Path(os.environ.get("SN_BUILD_DIR", ROOT / "build")).resolve()
+sys.path.insert(0, str(BUILD_DIR / "python"))
 
 
 class Project:

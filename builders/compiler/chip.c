@@ -3,10 +3,13 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "runtime/base/target.h"
+
 enum { KB = 1024, MOST_RESIDENT = 4 };
 
+/* Every 8.x card runs sm_80's code, so that keeps to the least shared memory among them. */
 static const sn_chip chips[] = {
-    {"sm_80", false, false, 163 * KB, 108, 2048, 1300},
+    {"sm_80", false, false, 99 * KB, 108, 2048, 1300},
     {"sm_86", false, false, 99 * KB, 82, 1024, 450},
     {"sm_89", false, false, 99 * KB, 128, 1024, 380},
     {"sm_90", false, true, 227 * KB, 132, 2600, 1700},
@@ -24,6 +27,18 @@ sn_status sn_chip_find(const sn_chip **out, const char *target, sn_error *err)
     for (size_t i = 0; i < SN_COUNT(chips); i++)
         sn_error_append(err, "%s %s", i ? "," : "", chips[i].target);
     return SN_ERR_UNSUPPORTED;
+}
+
+const char *sn_chip_best(int capability)
+{
+    const char *best = NULL;
+    sn_target target;
+    int most = 0;
+
+    for (size_t i = 0; i < SN_COUNT(chips); i++)
+        if (sn_target_parse(&target, chips[i].target) && sn_target_fit(target, capability) > most)
+            best = chips[i].target, most = sn_target_fit(target, capability);
+    return best;
 }
 
 int sn_chip_registers(int threads, int blocks)

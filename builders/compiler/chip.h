@@ -16,6 +16,9 @@ typedef struct sn_chip {
 
 sn_status sn_chip_find(const sn_chip **out, const char *target, sn_error *err);
 
+/* The target that suits a card best; NULL if none runs on it. */
+const char *sn_chip_best(int capability);
+
 /* The registers that a thread may have if `blocks` blocks are to share a multiprocessor. */
 int sn_chip_registers(int threads, int blocks);
 /* How many blocks with these needs fit on one, up to four. */

@@ -20,12 +20,12 @@ double sn_lowering_eval(const sn_lowering *l, const char *expression, const sn_b
     return sn_expr_eval(&value, expression, point, l->graph->axis_count, NULL) ? 1 : (double)value;
 }
 
-/* "layers.3.mlp" becomes "layers.*.mlp". */
+/* "layers.3.mlp" becomes "layers.*.mlp", and loses any "#" and number that made it unique. */
 static const char *site_name(sn_arena *arena, const char *name)
 {
     char *out = sn_arena_strdup(arena, name), *to = out;
 
-    for (const char *at = name; *at;) {
+    for (const char *at = name; *at && *at != '#';) {
         size_t digits = at == name || at[-1] == '.' ? strspn(at, "0123456789") : 0;
 
         if (digits && !isalpha((unsigned char)at[digits]))
@@ -165,8 +165,8 @@ static sn_status decide(sn_choice *choice, const sn_compile_request *request, co
     return SN_OK;
 }
 
-sn_status sn_choose(const sn_choice **out, sn_chooser *chooser, const sn_lowering *l,
-                    const sn_job *job, const sn_job_summary *summary)
+sn_status sn_choose(sn_choice **out, sn_chooser *chooser, const sn_lowering *l, const sn_job *job,
+                    const sn_job_summary *summary)
 {
     const char *base = site_name(l->arena, summary->name), *name = base;
     const char *shape = sn_arena_printf(l->arena, "%s, %s rows", summary->shape, summary->rows);
@@ -183,7 +183,6 @@ sn_status sn_choose(const sn_choice **out, sn_chooser *chooser, const sn_lowerin
         *SN_PUSH(l->arena, program->sites, program->site_count) = &choice->site;
         SN_TRY(decide(choice, chooser->request, l, job, summary->rows));
     }
-    choice->site.repeats++;
     *out = choice;
     return SN_OK;
 }

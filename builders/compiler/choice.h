@@ -23,7 +23,7 @@ typedef struct sn_chooser {
 } sn_chooser;
 
 /* Jobs that repeat one site get the same choice. */
-sn_status sn_choose(const sn_choice **out, sn_chooser *chooser, const sn_lowering *l,
-                    const sn_job *job, const sn_job_summary *summary);
+sn_status sn_choose(sn_choice **out, sn_chooser *chooser, const sn_lowering *l, const sn_job *job,
+                    const sn_job_summary *summary);
 /* Refuses a pin that named no site. */
 sn_status sn_chooser_finish(const sn_chooser *chooser, sn_arena *arena, sn_error *err);

@@ -99,7 +99,7 @@ static cJSON *add_launch(compiler *c, cJSON *launches, const sn_lowering *l, con
 
 static sn_status add_job(compiler *c, cJSON *launches, const sn_lowering *l, sn_job *job)
 {
-    const sn_choice *choice;
+    sn_choice *choice;
     sn_job_summary summary;
 
     sn_row_programs_write(l, job);
@@ -114,6 +114,7 @@ static sn_status add_job(compiler *c, cJSON *launches, const sn_lowering *l, sn_
         const char *when = sn_arena_printf(c->arena, "%s>%" PRId64, summary.rows,
                                            i ? choice->stretches[i - 1].rows : 0);
 
+        choice->site.kernel = (size_t)sn_json_get(launch, "kernel")->valueint;
         if (i + 1 < choice->count)
             when = sn_arena_printf(c->arena, "%s&&%s<=%" PRId64, when, summary.rows,
                                    choice->stretches[i].rows);

@@ -24,9 +24,8 @@ typedef struct sn_site {
     const char **tiles; /* those that it can take, NULL-ended */
     double *costs;      /* the cost model's cycles for each */
     size_t tile_count;
-    size_t chosen;
+    size_t chosen, kernel; /* its tile, and the kernel that has it */
     bool pinned;
-    size_t repeats;
 } sn_site;
 
 typedef struct sn_program {

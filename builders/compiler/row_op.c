@@ -165,18 +165,20 @@ static const char *write_embedding(sn_row_writer *w, const sn_use *use)
 {
     const sn_value *table = use->node->inputs[0], *ids = use->node->inputs[1];
     sn_size rows = sn_size_span(w->arena, table, 0, 1);
-    sn_place id = row_of(use);
+    sn_gait gait = sn_place_gait(row_of(use)) == SN_STILL ? SN_STILL : SN_WILD;
+    const char *id = sn_arena_printf(w->arena, "%s, %s", sn_row_integer(w, ids, row_of(use)),
+                                     sn_size_code(w->arena, rows));
     const char *row =
-        sn_arena_printf(w->arena, "checked_row(%s, %s, %s, @{%zu})", sn_row_integer(w, ids, id),
-                        sn_size_code(w->arena, rows), sn_buffer_code(w->arena, w->l->fault),
-                        fault_number(w, table, ids));
+        sn_arena_printf(w->arena, "checked_row(%s, %s, @{%zu})", id,
+                        sn_buffer_code(w->arena, w->l->fault), fault_number(w, table, ids));
+    const char *poison = sn_row_floats(w, sn_arena_printf(w->arena, "row_poison(%s)", id), gait);
 
     /* A table of one row would lose its digit, and with it the check. */
     rows.number += sn_size_is(rows, 1);
-    return sn_row_load(w, table->dtype, sn_buffer_code(w->arena, sn_lowering_buffer(w->l, table)),
-                       sn_place_under(w->arena, column_of(use), row, rows,
-                                      sn_place_gait(id) == SN_STILL ? SN_STILL : SN_WILD),
-                       false);
+    return sn_row_each(
+        w, "%s[i] + %s[i]", poison,
+        sn_row_load(w, table->dtype, sn_buffer_code(w->arena, sn_lowering_buffer(w->l, table)),
+                    sn_place_under(w->arena, column_of(use), row, rows, gait), false));
 }
 
 /* The first input is read in place, and the others have one value for each column. */

@@ -156,6 +156,12 @@ SN_DEVICE void store_integers(i64 *row, const F &f, Element element)
             row[f.column(i)] = element(f.row, f.column(i));
 }
 
+/* What to add to a table's row: NaN for one outside it, so that no result from it looks right. */
+SN_DEVICE float row_poison(i64 id, u32 rows)
+{
+    return __uint_as_float((u64)id < rows ? 0 : 0x7fffffff);
+}
+
 /* A row of a table. One outside it is reported (docs/formats.md), and row 0 is read instead. */
 SN_DEVICE u32 checked_row(i64 id, u32 rows, i64 *fault, i64 message)
 {

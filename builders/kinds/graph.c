@@ -185,8 +185,8 @@ sn_status sn_graph_task_link(sn_package_contents *out, sn_cubin **report, const 
     return SN_OK;
 }
 
-static sn_status identify_package(sn_identity *out, const sn_task *task,
-                                  const sn_graph_request *request, sn_error *err)
+sn_status sn_graph_task_identity(sn_identity *out, const sn_task *task,
+                                 const sn_graph_request *request, sn_error *err)
 {
     cJSON *axes = sn_artifact_axes_json(task->item->artifact);
     const sn_nvrtc_info *nvrtc;
@@ -218,7 +218,7 @@ static sn_status make(sn_object *out, const sn_task *task, sn_error *err)
     SN_TRY(sn_task_blame(task, "tiles", sn_compile(&program, task->arena, &compiling, err), err));
     SN_TRY(sn_graph_task_link(&contents, NULL, task, &program, err));
     SN_TRY(sn_graph_to_json(&contents.graph, task->arena, compiling.graph, err));
-    SN_TRY(identify_package(&contents.identity, task, &request, err));
+    SN_TRY(sn_graph_task_identity(&contents.identity, task, &request, err));
     SN_TRY(sn_store_scratch(&path, task->arena, task->build->store, err));
     SN_TRY(sn_package_write(path, &contents, err));
     return sn_tree_take(out, task->build->store, path, err);

@@ -16,6 +16,9 @@ sn_compile_request sn_graph_task_target(const sn_task *task);
 sn_status sn_graph_task_link(sn_package_contents *out, sn_cubin **report, const sn_task *task,
                              const sn_program *program, sn_error *err);
 
+sn_status sn_graph_task_identity(sn_identity *out, const sn_task *task,
+                                 const sn_graph_request *request, sn_error *err);
+
 /* A config file by path or URL, which is read or downloaded once for the build. */
 sn_status sn_build_config(const sn_json **out, sn_build *build, const char *location,
                           const char *version, sn_error *err);

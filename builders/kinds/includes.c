@@ -17,23 +17,6 @@ typedef struct scan {
     sn_error *err;
 } scan;
 
-static bool is_under(const char *path, const char *folder)
-{
-    size_t length = strlen(folder);
-
-    return !strncmp(path, folder, length) && (path[length] == '/' || !path[length] || length == 1);
-}
-
-/* As a path from the manifest's folder, so that it is the same wherever the project lies. */
-static const char *relative(const scan *s, const char *path)
-{
-    const char *folder = s->project, *up = "";
-
-    for (; !is_under(path, folder); folder = sn_path_folder(s->arena, folder))
-        up = sn_arena_printf(s->arena, "%s../", up);
-    return sn_arena_printf(s->arena, "%s%s", up, path + strlen(folder) + (folder[1] != '\0'));
-}
-
 static sn_status visit(scan *s, const char *path, bool outside);
 
 /* A macro could name any header, so all of them count. */
@@ -77,10 +60,10 @@ static sn_status follow(scan *s, const char *from, bool outside, const char *nam
         if (stat(path, &info) || !S_ISREG(info.st_mode))
             continue;
         for (size_t j = 0; j < s->roots.count; j++)
-            ours |= is_under(path, s->roots.items[j]);
-        if (ours || (i ? !is_under(path, s->project) : outside))
+            ours |= sn_path_is_under(path, s->roots.items[j]);
+        if (ours || (i ? !sn_path_is_under(path, s->project) : outside))
             return visit(s, path, !ours);
-        if (*name == '/' && is_under(path, s->project))
+        if (*name == '/' && sn_path_is_under(path, s->project))
             return sn_fail(s->err, SN_ERR_INVALID, "%s includes %s; list that in \"inputs\"", from,
                            name);
     }
@@ -116,7 +99,7 @@ static sn_status visit(scan *s, const char *path, bool outside)
         return SN_OK;
     *sn_map_slot(&s->seen, s->arena, path) = s;
     sn_words_add(outside ? &s->found->outside : &s->found->project, s->arena,
-                 outside ? path : relative(s, path));
+                 outside ? path : sn_path_relative(s->arena, s->project, path));
     if (!(st = sn_file_read(&text, path, s->err)))
         st = read_lines(s, path, outside, text.data);
     sn_buf_free(&text);
@@ -135,7 +118,7 @@ static sn_status run_scan(scan *s, const char *source, sn_words folders, sn_word
         const char *folder = absolute(s, folders.items[i]);
 
         sn_words_add(&s->folders, s->arena, folder);
-        if (*folders.items[i] != '/' || is_under(folder, s->project))
+        if (*folders.items[i] != '/' || sn_path_is_under(folder, s->project))
             sn_words_add(&s->roots, s->arena, folder);
     }
     for (size_t i = 0; i < inputs.count; i++)

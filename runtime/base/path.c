@@ -105,3 +105,20 @@ const char *sn_path_normalise(sn_arena *arena, const char *path)
     }
     return *path == '/' ? (*out ? out : "/") : *out ? out + 1 : ".";
 }
+
+bool sn_path_is_under(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+
+    return !strncmp(path, folder, length) && (path[length] == '/' || !path[length] || length == 1);
+}
+
+const char *sn_path_relative(sn_arena *arena, const char *folder, const char *path)
+{
+    const char *up = ".";
+
+    for (; folder && up && !sn_path_is_under(path, folder); folder = sn_path_folder(arena, folder))
+        up = sn_path_join(arena, up, "..");
+    path = folder && up ? sn_arena_printf(arena, "%s/%s", up, path + strlen(folder)) : NULL;
+    return path ? sn_path_normalise(arena, path) : NULL;
+}

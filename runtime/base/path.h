@@ -19,6 +19,10 @@ const char *sn_path_join(sn_arena *arena, const char *folder, const char *path);
 /* The same path with no empty or "." part, and ".." only where it climbs above a relative start. */
 const char *sn_path_normalise(sn_arena *arena, const char *path);
 
+/* These two take normalised absolute paths. */
+bool sn_path_is_under(const char *path, const char *folder);
+const char *sn_path_relative(sn_arena *arena, const char *folder, const char *path);
+
 /* Makes every folder that comes before a slash in `path`. */
 sn_status sn_path_make_parents(const char *path, sn_error *err);
 /* Removes a file, or a folder and all in it, as far as it can. It follows no link. */

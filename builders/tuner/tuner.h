@@ -1,0 +1,42 @@
+/*
+ * The tuner. A candidate is the whole model with one site's tile changed, timed as a CUDA graph
+ * beside the model as it stands, so that caches and the overlap of neighbouring kernels count.
+ */
+#pragma once
+
+#include "builders/build.h"
+#include "builders/kernels.h"
+
+typedef struct sn_candidate {
+    const char *tile;
+    const char *fault; /* why it is unusable; else NULL */
+    double ratio;      /* its time over that of the model as it stood */
+    double estimate;   /* the cost model's cycles */
+    sn_cubin kernel;   /* the one that it changes */
+    bool cached;
+} sn_candidate;
+
+/* One site at one shape. */
+typedef struct sn_sweep {
+    const char *stem, *site, *shape, *winner;
+    int64_t rows;
+    sn_candidate *candidates;
+    size_t count;
+    double compile_seconds, timing_seconds;
+} sn_sweep;
+
+typedef struct sn_tuner {
+    int device;
+    size_t breadth; /* candidates of each site that are timed: the cost model's best */
+    /* The hooks are called one at a time. */
+    void (*timing)(void *user, const sn_sweep *sweep, size_t done, size_t total);
+    /* After each shape. The times are of one call, by the cost model's tiles and by the winners. */
+    void (*swept)(void *user, const sn_sweep *sweeps, size_t count, double before, double after);
+    void *user;
+} sn_tuner;
+
+/*
+ * Tunes one graph item, and saves its winners in the tuning file. A dry run needs no card, and
+ * gives `swept` every tile with its estimate.
+ */
+sn_status sn_tune(const sn_tuner *tuner, sn_build *build, const sn_item *item, sn_error *err);

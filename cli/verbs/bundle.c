@@ -1,0 +1,68 @@
+#include "cache/pack.h"
+#include "cli/progress.h"
+#include "cli/session.h"
+#include "runtime/base/path.h"
+
+typedef struct bundle {
+    sn_build *build;
+    sn_member *members;
+    size_t count;
+} bundle;
+
+static sn_status add(bundle *b, const char *file, const sn_object *object, sn_error *err)
+{
+    sn_arena *arena = b->build->arena;
+
+    *SN_PUSH(arena, b->members, b->count) =
+        (sn_member){sn_path_join(arena, "sn-out", file), *object};
+    return sn_build_stock(b->build, arena, object, file, err);
+}
+
+static sn_status gather(bundle *b, sn_error *err)
+{
+    sn_build *build = b->build;
+    sn_index index = sn_build_index(build, build->arena);
+    const char *folder;
+    sn_object object;
+
+    for (size_t i = 0; i < build->item_count; i++)
+        SN_TRY(add(b, build->items[i].artifact->file, &build->items[i].object, err));
+    for (size_t i = 0; i < build->checkpoint_count; i++)
+        for (size_t j = 0; j < build->checkpoints[i]->file_count; j++)
+            SN_TRY(add(b, build->checkpoints[i]->files[j].file,
+                       &build->checkpoints[i]->files[j].object, err));
+    SN_TRY(sn_store_scratch(&folder, build->arena, build->store, err));
+    SN_TRY(sn_path_make_parents(sn_path_join(build->arena, folder, ""), err));
+    SN_TRY(sn_index_write(folder, &index, err));
+    SN_TRY(sn_tree_take(&object, build->store, sn_path_join(build->arena, folder, SN_INDEX_FILE),
+                        err));
+    return add(b, SN_INDEX_FILE, &object, err);
+}
+
+static sn_status run(sn_cli *cli, sn_error *err)
+{
+    sn_build_options options;
+    bundle b = {0};
+
+    SN_TRY(sn_session_options(&options, cli, cli->locked ? SN_MODE_FETCH : SN_MODE_BUILD, err));
+    options.filter.stems = (sn_words){cli->operands.items + 1, cli->operands.count - 1};
+    SN_TRY(sn_session_plan(&b.build, cli, &options, err));
+    if (cli->dry_run)
+        return sn_session_run(b.build, cli, err);
+    SN_TRY(sn_build_run(b.build, err));
+    SN_TRY(gather(&b, err));
+    SN_TRY(sn_pack(cli->operands.items[0], b.build->store, b.members, b.count, err));
+    sn_progress_note("%s holds %zu artifact%s", cli->operands.items[0], b.build->item_count,
+                     b.build->item_count == 1 ? "" : "s");
+    return SN_OK;
+}
+
+const sn_verb sn_verb_bundle = {
+    "bundle",
+    "FILE [STEM-GLOB...]",
+    1,
+    SIZE_MAX,
+    "pack artifacts and weights as a tar.zst, for a host with no network",
+    "It unpacks to an output folder, sn-out. The same contents always give the same bytes.",
+    .run = run,
+};

@@ -1,0 +1,11 @@
+/* How far a result is from what it should be. */
+#pragma once
+
+#include "runtime/base/error.h"
+
+/* The relative L2 error of host tensors of one size, in any dtypes. A stray NaN makes it infinite.
+ */
+double sn_tensor_error(const sn_tensor *got, const sn_tensor *wanted);
+
+/* The most error that rounding accounts for, through a deep model in this dtype. */
+double sn_dtype_tolerance(sn_dtype dtype);

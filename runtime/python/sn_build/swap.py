@@ -1,0 +1,176 @@
+"""Running the layers of a live PyTorch model through one package."""
+
+import functools
+import inspect
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from .errors import Error, Status
+from .model import Model
+from .weights import Aliases, Path, Weights
+
+_log = logging.getLogger("sn_build")
+
+
+class Swap:
+    """What `swap_layers` did. `swapped` and `fallbacks` count the layers' calls."""
+
+    def __init__(self, open_model: Callable[[Any], Model]) -> None:
+        self.swapped = 0
+        self.fallbacks: dict[str, int] = {}
+        self.layers: list[_Layer] = []
+        self._open_model = open_model
+        self._models: dict[Any, Model | Exception] = {}
+        self._lock = threading.Lock()
+
+    def restore(self) -> None:
+        """Gives every layer its own code back."""
+        while self.layers:
+            self.layers.pop().restore()
+
+    def model_on(self, device: Any) -> Model:
+        with self._lock:
+            if device not in self._models:
+                try:
+                    self._models[device] = self._open_model(device)
+                except Exception as error:
+                    self._models[device] = error
+        model = self._models[device]
+        if isinstance(model, Exception):
+            raise model
+        return model
+
+    def fall_back(self, reason: str) -> None:
+        reason = " ".join(reason.split())
+        if reason not in self.fallbacks:
+            _log.warning("sn-build: running the original code, because %s", reason)
+        self.fallbacks[reason] = self.fallbacks.get(reason, 0) + 1
+
+
+class _Unfit(Exception):
+    """This call does not suit the package, though a later one may."""
+
+
+class _Layer:
+    def __init__(
+        self,
+        swap: Swap,
+        module: Any,
+        aliases: Aliases,
+        inputs: Callable[..., Mapping[str, Any]] | None,
+        outputs: Callable[..., Any] | None,
+    ) -> None:
+        self.swap, self.module, self.aliases = swap, module, aliases
+        self.inputs, self.outputs = inputs, outputs
+        self.original = module.forward
+        self.patched = "forward" in vars(module)
+        self.signature = inspect.signature(self.original)
+        self.failure: str | None = None
+        self.weights: Weights | None = None
+        self.bound_to: object = None
+
+        @functools.wraps(self.original)
+        def forward(*args: Any, **kwargs: Any) -> Any:
+            return self.call(args, kwargs)
+
+        module.forward = forward
+
+    def restore(self) -> None:
+        if self.patched:
+            self.module.forward = self.original
+        else:
+            del self.module.forward
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        reason = self.failure
+        if reason is None:
+            try:
+                result = self.run(args, kwargs)
+            except _Unfit as unfit:
+                reason = str(unfit)
+            except Exception as error:
+                reason = self.failure = str(error) or repr(error)
+            else:
+                self.swap.swapped += 1
+                return result
+        self.swap.fall_back(reason)
+        return self.original(*args, **kwargs)
+
+    def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The arguments that were given, but for those that only repeat a default."""
+        given = {}
+        for name, value in self.signature.bind(*args, **kwargs).arguments.items():
+            parameter = self.signature.parameters[name]
+            if parameter.kind is parameter.VAR_KEYWORD:
+                given.update(value)
+            elif value is not parameter.default:
+                given[name] = value
+        return {name: value for name, value in given.items() if value is not None}
+
+    def bind(self, model: Model, tensors: dict[str, Any]) -> Weights:
+        """Weights on a card are borrowed, so they are bound again only if they move."""
+        key = [(x.data_ptr(), x.is_cuda or x.is_inference() or x._version) for x in tensors.values()]
+        if self.weights is None or key != self.bound_to:
+            source = {name: x.detach() for name, x in tensors.items()}
+            self.weights, self.bound_to = model.weights(source, aliases=self.aliases), key
+        return self.weights
+
+    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        torch = sys.modules["torch"]
+        inputs = self.inputs(*args, **kwargs) if self.inputs else self.by_name(args, kwargs)
+        if not inputs or not all(x is None or torch.is_tensor(x) for x in inputs.values()):
+            raise _Unfit(f"the call's arguments ({', '.join(inputs)}) are not all tensors")
+        arrays = [x for x in inputs.values() if x is not None]
+        tensors = dict(self.module.named_parameters()) | dict(self.module.named_buffers())
+        if torch.is_grad_enabled() and any(x.requires_grad for x in (*arrays, *tensors.values())):
+            raise _Unfit("gradients are on; call it under torch.no_grad()")
+        model = self.swap.model_on(arrays[0].device)
+        weights = self.bind(model, tensors)
+        try:
+            results = model.current.run(inputs, weights=weights)
+        except Error as error:
+            if error.status in (Status.NOT_FOUND, Status.INVALID, Status.MEMORY):
+                raise _Unfit(str(error)) from error
+            raise
+        if self.outputs:
+            return self.outputs(results, *args, **kwargs)
+        return next(iter(results.values())) if len(results) == 1 else tuple(results.values())
+
+
+def swap_layers(
+    layers: Iterable[Any],
+    path: Path = "sn-out",
+    name: str | None = None,
+    *,
+    inputs: Callable[..., Mapping[str, Any]] | None = None,
+    outputs: Callable[..., Any] | None = None,
+    aliases: Aliases = None,
+    config: Mapping[str, Any] | None = None,
+    filters: Mapping[str, object] | None = None,
+    cpu: bool = False,
+) -> Swap:
+    """Has each layer run the package with its own weights, which are bound at its first call.
+
+    This never raises for a package's sake. Whatever cannot run goes to the layer's own code, with
+    one line in the log "sn_build" for each reason. SN_SWAP=0 turns it off.
+
+    `inputs(*args, **kwargs)` gives the package's inputs, which otherwise are `forward`'s arguments
+    by name. `outputs(results, *args, **kwargs)` gives what the layer returns. Layers on the CPU are
+    left alone, unless `cpu` asks for the slow reference.
+    """
+
+    def open_model(device: Any) -> Model:
+        if device.type != "cuda" and not cpu:
+            raise _Unfit(f"the layer is on {device}, not on a card")
+        return Model(path, name, device=device, config=config, filters=filters, bind=False)
+
+    swap = Swap(open_model)
+    if os.environ.get("SN_SWAP", "").lower() in ("0", "off", "no", "false"):
+        swap.fall_back("SN_SWAP turns the swap off")
+    else:
+        swap.layers = [_Layer(swap, layer, aliases, inputs, outputs) for layer in layers]
+    return swap

@@ -1,0 +1,195 @@
+"""Small graphs that reach every kernel and every way of fusing."""
+
+import random
+
+
+def node(op, out, *inputs, **attributes):
+    return {"op": op, "in": list(inputs), "out": out, **attributes}
+
+
+def linear(out, x, n, k, bias=True):
+    weights = [{"weight": [n, k]}] + [{"bias": [n]}] * bias
+    return {"module": out, **node("linear", out, x, *weights)}
+
+
+def graph(axes, inputs, nodes, outputs, **more):
+    return {
+        "format": 1,
+        "axes": {axis: {} for axis in axes},
+        "inputs": {k: v if isinstance(v, dict) else {"shape": v} for k, v in inputs.items()},
+        "nodes": nodes,
+        "outputs": {name: name for name in outputs},
+        **more,
+    }
+
+
+def integers(*shape):
+    return {"dtype": "i64", "shape": list(shape)}
+
+
+GEMMS = graph(
+    ["rows"],
+    {"x": ["rows", 512], "y": ["rows", 328], "z": [1, "rows", 256], "odd": ["rows", 138]}
+    | {"skip": ["rows", 160]},
+    [
+        linear("a", "y", 96, 328),
+        linear("b", "y", 160, 328),
+        linear("c", "y", 288, 328),
+        node("gelu", "a", "a"),
+        node("add", "b", "b", "skip"),
+        linear("gate", "x", 224, 512, False),
+        linear("up", "x", 224, 512, False),
+        node("silu", "gate", "gate"),
+        node("mul", "gated", "gate", "up"),
+        linear("q", "z", 384, 256),
+        node("reshape", "q", "q", shape=[1, "rows", 3, 128]),
+        node("rms_norm", "q", "q", {"gain": [128]}, eps=1e-6),
+        node("arange", "positions", count="rows"),
+        node("rope", "q", "q", "positions", theta=1e4, pairing="halves"),
+        linear("ragged", "odd", 138, 138),
+        node("mul", "doubled", "x", 2),
+        linear("deep", "doubled", 320, 512),
+    ],
+    ["a", "b", "c", "gated", "q", "ragged", "deep"],
+)
+
+
+def attentions(width):
+    own, shared = ["batch", "seq", 4, width], ["batch", "seq", 2, width]
+    earlier = ["batch", "prefix", 2, width]
+    return graph(
+        ["batch", "seq", "prefix"],
+        {"q": own, "k": shared, "v": shared, "earlier_k": earlier, "earlier_v": earlier}
+        | {"mask": integers("batch", "seq"), "spans": integers("batch", "seq", 2)},
+        [
+            node("attention", "full", "q", "k", "v"),
+            node("attention", "causal", "q", "k", "v", "mask", causal=True),
+            node("concat", "all_k", "earlier_k", "k", axis=1),
+            node("concat", "all_v", "earlier_v", "v", axis=1),
+            node("attention", "spanned", "q", "all_k", "all_v", None, "spans", scale=0.3),
+            node("attention", "continued", "q", "all_k", "all_v", causal=True),
+        ],
+        ["full", "causal", "spanned", "continued"],
+    )
+
+
+NORM_WIDTHS = [4, 24, 64, 138, 384, 1024, 5000]
+NORMS = graph(
+    ["rows"],
+    {f"x{w}": ["rows", w] for w in NORM_WIDTHS},
+    [
+        step
+        for w in NORM_WIDTHS
+        for step in (
+            node("layer_norm", f"l{w}", f"x{w}", {f"g{w}": [w]}, {f"bias{w}": [w]}, eps=1e-5),
+            node("rms_norm", f"r{w}", f"x{w}", eps=1e-6),
+        )
+    ],
+    [f"{kind}{w}" for w in NORM_WIDTHS for kind in "lr"],
+)
+
+
+def tangle(seed, steps=14):
+    """A random mixture of views, broadcasts, norms, rotations and products over [batch, seq, W]."""
+    dice = random.Random(seed)
+    values = {"x": 128, "y": 96}
+    nodes = [node("arange", "positions", count="seq")]
+
+    def through_heads(out, x, width, head, op, *more, **attributes):
+        nodes.append(node("reshape", out, x, shape=["batch", "seq", width // head, head]))
+        nodes.append(node(op, out, out, *more, **attributes))
+        nodes.append(node("reshape", out, out, shape=["batch", "seq", width]))
+
+    for step in range(steps):
+        x, other = dice.choice([*values][-3:]), dice.choice([*values])
+        out, width = f"v{step}", values[x]
+        heads = [h for h in (2, 6, 8, 16, 24, 32, 64, 128) if width % h == 0]
+        kind = dice.choice(
+            ["linear", "linear", "slice", "concat", "mix", "scale", "norm", "head", "rope"]
+            + ["shift", "pool", "table", "unary"]
+        )
+        if kind == "linear":
+            nodes.append(linear(out, x, n := dice.choice([32, 50, 64, 128, 192]), width))
+            width = n
+        elif kind == "slice" and width > 16:
+            start = dice.choice([0, 3, 8, width // 2])
+            width = dice.choice([width - start, min(width - start, 8), (width - start + 1) // 2])
+            nodes.append(node("slice", out, x, axis=-1, start=start, stop=start + width))
+        elif kind == "concat":
+            nodes.append(node("concat", out, x, other, axis=2))
+            width += values[other]
+        elif kind == "mix":
+            alike = dice.choice([name for name in values if values[name] == width])
+            nodes.append(node(dice.choice(["add", "mul"]), out, x, alike))
+        elif kind == "scale":
+            nodes.append(node("slice", out, other, axis=2, stop=1))
+            nodes.append(node("sigmoid", out, out))
+            nodes.append(node("mul", out, x, out))
+        elif kind == "norm":
+            nodes.append(node("layer_norm", out, x, {f"g{step}": [width]}, eps=0.1))
+        elif kind == "head" and heads:
+            through_heads(out, x, width, dice.choice(heads), "rms_norm", eps=0.1)
+        elif kind == "rope" and heads:
+            pairing = dice.choice(["halves", "neighbours"])
+            head = dice.choice(heads)
+            through_heads(out, x, width, head, "rope", "positions", theta=100, pairing=pairing)
+        elif kind == "shift":
+            nodes.append(node("slice", "tail", x, axis=1, start=-1))
+            nodes.append(node("slice", out, x, axis=1, stop=-1))
+            nodes.append(node("concat", out, "tail", out, axis=1))
+        elif kind == "pool":
+            nodes.append(node("slice", out, x, axis=0, stop=1))
+            nodes.append(node("sub", out, x, out))
+            nodes.append(node("add", out, out, {f"bias{step}": [width]}))
+        elif kind == "table":
+            nodes.append(node("embedding", out, {f"t{step}": [2, width]}, "ids"))
+            nodes.append(node("add", out, x, out))
+        else:
+            nodes.append(node(dice.choice(["tanh", "sin", "relu", "gelu_tanh", "cos"]), out, x))
+        values[out] = width
+    inputs = {"x": ["batch", "seq", 128], "y": ["batch", "seq", 96], "ids": integers("batch", "seq")}
+    return graph(["batch", "seq"], inputs, nodes, [*values][-1:-8:-3] + ["ids"])
+
+
+# Two functions that share a running sum and its last addend.
+COUNTER = {
+    "format": 1,
+    "axes": {"rows": {"pad": True}},
+    "states": {"total": {"dtype": "fp32", "shape": [8]}, "before": {"dtype": "fp32", "shape": [8]}},
+    "functions": {
+        "add": {
+            "inputs": {"x": {"shape": [8]}},
+            "nodes": [node("add", "sum", "total", "x"), node("reshape", "old", "total", shape=[8])],
+            "outputs": {"sum": "sum"},
+            "updates": {"total": "sum", "before": "old"},
+        },
+        "scale": {
+            "inputs": {"x": {"shape": ["rows", 8]}},
+            "nodes": [node("mul", "y", "x", "total"), node("add", "y", "y", "before")],
+            "outputs": {"y": "y"},
+        },
+    },
+}
+
+OWN_KERNEL_SOURCE = """
+#include <cuda_fp16.h>
+extern "C" __global__ void square(const __half *x, __half *y, int count)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < count)
+        y[i] = x[i] * x[i];
+}
+"""
+OWN_KERNEL = graph(
+    ["rows"],
+    {"x": ["rows", 64]},
+    [
+        linear("y", "x", 64, 64),
+        node("cuda", "y", "y", source="square.cu", entry="square", reference="square")
+        | {"outputs": [{"shape": ["rows", 64]}], "args": ["rows*64"]}
+        | {"grid": ["cdiv(rows*64, 256)", 1, 1], "block": [256, 1, 1]},
+        linear("z", "y", 32, 64),
+    ],
+    ["z"],
+    blocks={"square": {"inputs": ["x"], "nodes": [node("mul", "x", "x", "x")], "outputs": ["x"]}},
+)

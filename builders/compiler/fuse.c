@@ -21,6 +21,7 @@ typedef struct want {
 typedef struct wants {
     want *items;
     size_t count;
+    bool crowded; /* one part wants it at too many places */
 } wants;
 
 typedef struct fusion {
@@ -146,10 +147,13 @@ static void add_want(fusion *f, const sn_value *value, sn_part *part, sn_place p
 {
     wants *list = &f->wanted[sn_value_base(value)->id];
     const char *key = sn_place_key(f->arena, place);
+    int places = 0;
 
-    for (size_t i = 0; i < list->count && list->count <= MOST_PLACES; i++)
-        if (list->items[i].part == part && !strcmp(list->items[i].key, key))
+    for (const want *w = list->items; !list->crowded && w < list->items + list->count; w++) {
+        if (w->part == part && !strcmp(w->key, key))
             return;
+        list->crowded = (places += w->part == part) >= MOST_PLACES;
+    }
     *SN_PUSH(f->arena, list->items, list->count) = (want){part, place, key, depth};
 }
 
@@ -185,7 +189,7 @@ static bool should_fuse(const fusion *f, const sn_node *node, const wants *list)
         if ((!anywhere && w->part != list->items->part) || w->depth > MOST_NODES ||
             !can_fuse(f, node, w))
             return false;
-    return list->count <= MOST_PLACES;
+    return !list->crowded;
 }
 
 /* Whether the value is the sum of a linear and more, which that GEMM can take as its epilogue. */

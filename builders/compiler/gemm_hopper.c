@@ -87,16 +87,18 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
     double together = fmin(turns, tile->resident);
     double multiply = fmax(m * n / 32, m / 64 * (64 + n)) * (m * together > 64 ? 1.03 : 1.15);
     double load = (fmin(m, rows) + n / paired) * SN_ROW_BYTES / 44;
-    double step = fmax(fmax(multiply, load), 900 / (tile->stages - 1.0) / together);
+    double step = fmax(fmax(multiply, load), 1500 / (tile->stages - 1.0) / together);
     double epilogue = 200 + m * n / tile->split * (0.06 + 0.01 * gemm.operands);
     double memory = 2 * (double)gemm.k * ((double)gemm.columns + rows) / l->chip->bandwidth;
     double crowded = 2 * tile->shared > l->chip->shared ? 500 : 0; /* no early start for the next */
 
     return 2500 + crowded +
            (tile->pair        ? 400
-            : tile->split > 1 ? 1200
+            : tile->split > 1 ? 800 + m * n * 0.3
                               : 0) +
-           hypot(turns * (steps * step + epilogue / together), memory / 2);
+           hypot(turns * (steps * step + epilogue / together) -
+                     fmin(steps, tile->stages) * (step - fmax(multiply, load)),
+                 memory / 2);
 }
 
 static const char *map_weight(sn_unit *unit, const sn_gemm *gemm, const sn_tile *tile,

@@ -8,7 +8,7 @@
 #include "runtime/engine/trial.h"
 
 enum { POLL_US = 5000, POLLS_A_LINE = 100 };
-static const double DURATION = 0.02;
+static const double DURATION = 0.01;
 
 typedef struct function_trial {
     sn_trial *base, *rival;

@@ -89,7 +89,7 @@ static void add_sweep(report *r, cJSON *node, const sn_sweep *sweep)
     cJSON_AddNumberToObject(node, "timing_seconds", sweep->timing_seconds);
     if (!r->cli->json)
         printf("  %s at %" PRId64 " rows: %s, %d registers; %zu candidates, %zu unusable, spread "
-                                  "%.2f; compile %.1f s, timing %.1f s%s\n",
+               "%.2f; compile %.1f s, timing %.1f s%s\n",
                sweep->site, sweep->rows, sweep->winner, registers, sweep->count, unusable,
                worst / best, sweep->compile_seconds, sweep->timing_seconds,
                cached == sweep->count ? ", cached" : "");

@@ -1,0 +1,46 @@
+"""Tiny configs of the bundled graphs, and weights for them."""
+
+import numpy as np
+
+BERT = {
+    "model_type": "bert",
+    "vocab_size": 100,
+    "hidden_size": 64,
+    "intermediate_size": 128,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+}
+FLOOD = {"dim": 64, "ffn_dim": 96, "num_heads": 2, "num_layers": 2, "text_dim": 40}
+GENERATION = {
+    "hidden_size": 128,
+    "intermediate_size": 192,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 64,
+}
+
+
+def random_weights(model, seed, dtype=np.float32):
+    """For an sn_build.Model, under each weight's first name."""
+    dice = np.random.default_rng(seed)
+    return {
+        port["names"][0]: (dice.normal(size=port["shape"]) / port["shape"][-1] ** 0.5).astype(dtype)
+        for port in model.description["weights"]
+    }
+
+
+def error(got, wanted):
+    got, wanted = (np.asarray(x, np.float64) for x in (got, wanted))
+    assert got.shape == wanted.shape
+    return np.linalg.norm(got - wanted) / np.linalg.norm(wanted)
+
+
+def flood_step(frames, text, text_spans, seed=0):
+    ends = np.full((2, frames), frames)
+    return {
+        "x": np.random.default_rng(seed).normal(size=(2, frames, 138)).astype(np.float16),
+        "tau": np.linspace(1, 0, 2 * frames, dtype=np.float32).reshape(2, frames),
+        "frame_spans": np.stack([0 * ends, ends], -1),
+        "text": text,
+        "text_spans": text_spans,
+    }

@@ -12,3 +12,12 @@ foreach(source IN LISTS tests)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
+
+# A stand-in for the driver, which a test takes by putting its folder on LD_LIBRARY_PATH.
+add_library(sn_standin SHARED standin/driver.c)
+set_target_properties(sn_standin PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY standin)
+
+# Programs that pytest runs.
+add_executable(api_user programs/api_user.c)
+target_link_libraries(api_user PRIVATE sn_test_support)
+target_include_directories(test_runtime_abi SYSTEM PRIVATE ${SN_CUDA_HOME}/include)

@@ -23,7 +23,7 @@ class Project:
         self.out = self.dir / "sn-out"
         self.cache = base / "cache"
         self.binary = BUILD_DIR / "sn-build"
-        self.env = {**os.environ, "SN_CACHE": str(self.cache)}
+        self.env = {**os.environ, "SN_CACHE": str(self.cache), "SN_RETRIES": "2"}
         self.dir.mkdir(parents=True)
 
     def write(self, name, content, executable=False):
@@ -64,6 +64,11 @@ class Project:
         result = json.loads(self.run(*args, "--json", **options).stdout)
         return {artifact["stem"]: artifact["action"] for artifact in result["artifacts"]}
 
+    def with_cards(self, capabilities):
+        """From now on the driver is the stand-in, with cards such as "80,90"."""
+        self.env |= {"LD_LIBRARY_PATH": str(BUILD_DIR / "tests/standin")}
+        self.env |= {"STANDIN_CARDS": capabilities}
+
     def index(self):
         return json.loads((self.out / "index.json").read_text())
 
@@ -100,5 +105,7 @@ def has_card():
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("cardless") and has_card():
+        pytest.skip("it is about a host with no card")
     if item.get_closest_marker("gpu") and not has_card():
         pytest.skip("no NVIDIA card")

@@ -55,7 +55,7 @@ static void list(sn_tiles *out, const sn_lowering *l, const sn_job *job)
             add(out, l, lanes, howmany(runs, lanes), (int)part->width);
 }
 
-/* A warp's instructions, in turn with the others on its scheduler; or else the memory's pace. */
+/* Starting blocks, and then the warps' instructions in turn on each scheduler, or else the memory. */
 static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
                    const sn_binding *point)
 {
@@ -66,8 +66,9 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
     double sums = !part->whole_row ? 0 : tile->m > 32 ? 40 + tile->m / 16.0 : 24;
     double instructions = 40 + sums + tile->n * (24 + 20.0 * operands_of(job));
     double bytes = rows * (double)part->width * 2 * (1 + operands_of(job));
+    double starts = 210 * warps * 32 / tile->threads / l->chip->sms;
 
-    return 1500 + 2 * instructions + fmax(warps / (4 * l->chip->sms) * instructions, bytes / 4000);
+    return 1500 + instructions + starts + fmax(warps / (4 * l->chip->sms) * instructions, bytes / 4000);
 }
 
 static void write_rows(sn_unit *unit, const sn_job *job, const sn_tile *tile)

@@ -178,8 +178,9 @@ static sn_status store_file(void *user, size_t index, sn_arena *scratch, sn_erro
     if (st && !file->location)
         sn_error_append(err, "; weights reach a remote with `sn-build publish --weights`");
     SN_TRY(st && file->location ? from_location(b, file, err) : st);
-    if (!sn_shards_is_index(file->name) &&
-        (st = sn_safetensors_open(
+    if (sn_shards_is_index(file->name))
+        return SN_OK;
+    if ((st = sn_safetensors_open(
              &opened, scratch,
              local ? file->location : sn_store_path(scratch, build->store, &file->object.sha256),
              err)))

@@ -86,19 +86,24 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
     const sn_gemm gemm = sn_gemm_of(l, job);
     double rows = sn_lowering_eval(l, gemm.rows, point), m = tile->m, n = tile->n;
     double paired = tile->pair ? 2 : 1, steps = (double)gemm.steps / tile->split;
-    double blocks = ceil(rows / m / paired) * paired * (double)sn_gemm_across(&gemm, tile->n) * tile->split;
+    double blocks =
+        ceil(rows / m / paired) * paired * (double)sn_gemm_across(&gemm, tile->n) * tile->split;
     /* Large clusters leave some multiprocessors out, as each stays within one group of them. */
     double turns = ceil(blocks / (l->chip->sms * (tile->split > 2 ? 0.91 : 1)));
     double together = fmin(turns, tile->resident), busy = blocks / turns;
 
-    /* A step is bound by the tensor cores or shared memory, or by its own or the shared path from L2. */
+    /* A step is bound by the tensor cores or shared memory, or by its own or the shared path from
+     * L2. */
     double multiply = fmax(m * n / 32, m / 64 * (64 + n));
-    double step = soft_max(multiply, (fmin(m, rows) + n / paired) * SN_ROW_BYTES * hypot(1.0 / 128, busy / 8200));
+    double step = soft_max(multiply, (fmin(m, rows) + n / paired) * SN_ROW_BYTES *
+                                         hypot(1.0 / 128, busy / 8200));
     /* Once the first round of stages is used up, a step may also wait out the memory's latency. */
     double waits = fmax(0, turns * steps - tile->stages * together) *
                    (soft_max(step, 1550 / (tile->stages - 1.0) / together) - step);
     double epilogue = m * n / tile->split * (0.17 + (n > 128 ? 0.06 * gemm.operands : 0));
-    double cluster = tile->pair ? 525 + 750 * turns : tile->split > 1 ? 245 * tile->split + 0.23 * m * n * turns : 0;
+    double cluster = tile->pair        ? 525 + 750 * turns
+                     : tile->split > 1 ? 245 * tile->split + 0.23 * m * n * turns
+                                       : 0;
 
     return 1000 + 25 * busy + turns * (steps * step + epilogue) + waits + cluster;
 }

@@ -55,7 +55,8 @@ static void list(sn_tiles *out, const sn_lowering *l, const sn_job *job)
             add(out, l, lanes, howmany(runs, lanes), (int)part->width);
 }
 
-/* Starting blocks, and then the warps' instructions in turn on each scheduler, or else the memory. */
+/* Starting blocks, and then the warps' instructions in turn on each scheduler, or else the memory.
+ */
 static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
                    const sn_binding *point)
 {
@@ -68,7 +69,8 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
     double bytes = rows * (double)part->width * 2 * (1 + operands_of(job));
     double starts = 210 * warps * 32 / tile->threads / l->chip->sms;
 
-    return 1500 + instructions + starts + fmax(warps / (4 * l->chip->sms) * instructions, bytes / 4000);
+    return 1500 + instructions + starts +
+           fmax(warps / (4 * l->chip->sms) * instructions, bytes / 4000);
 }
 
 static void write_rows(sn_unit *unit, const sn_job *job, const sn_tile *tile)

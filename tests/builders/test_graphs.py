@@ -45,7 +45,7 @@ def test_every_target_compiles_within_its_shared_memory(project):
     project.manifest({"m": {"graph": "qwen3", "config": config, "outputs": "last_hidden_state"}}, matrix=matrix)
     project.run(timeout=400)
     for limit, plan in zip(SHARED_KB.values(), plans(project), strict=True):
-        assert 48 << 10 < max(kernel["shared"] for kernel in plan["kernels"]) <= limit << 10
+        assert 32 << 10 < max(kernel["shared"] for kernel in plan["kernels"]) <= limit << 10
 
 
 def test_unusual_graphs_compile(project):

@@ -30,8 +30,9 @@ static sn_host_limits limits_with(const char *const *files)
 static void the_tightest_cap_of_any_parent_holds(void **state)
 {
     sn_host_limits limits = limits_with((const char *[]){
-        "proc/self/cgroup", "0::/pod/job\n", "sys/fs/cgroup/pod/cpu.max", "50000 100000\n", "sys/fs/cgroup/pod/job/cpu.max",
-        "max 100000\n", "sys/fs/cgroup/pod/job/memory.max", "max\n", "sys/fs/cgroup/memory.max", "1000000\n", NULL});
+        "proc/self/cgroup", "0::/pod/job\n", "sys/fs/cgroup/pod/cpu.max", "50000 100000\n",
+        "sys/fs/cgroup/pod/job/cpu.max", "max 100000\n", "sys/fs/cgroup/pod/job/memory.max",
+        "max\n", "sys/fs/cgroup/memory.max", "1000000\n", NULL});
 
     (void)state;
     assert_true(limits.cpus == 0.5);
@@ -40,9 +41,11 @@ static void the_tightest_cap_of_any_parent_holds(void **state)
 
 static void the_first_version_of_cgroups_is_read(void **state)
 {
-    sn_host_limits limits = limits_with((const char *[]){
-        "proc/self/cgroup", "4:memory:/a\n3:cpu,cpuacct:/a\n", "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "25000\n",
-        "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n", "sys/fs/cgroup/memory/a/memory.limit_in_bytes", "5000\n", NULL});
+    sn_host_limits limits = limits_with(
+        (const char *[]){"proc/self/cgroup", "4:memory:/a\n3:cpu,cpuacct:/a\n",
+                         "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "25000\n",
+                         "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n",
+                         "sys/fs/cgroup/memory/a/memory.limit_in_bytes", "5000\n", NULL});
 
     (void)state;
     assert_true(limits.cpus == 0.25);

@@ -71,7 +71,7 @@ def test_shards_cover_the_matrix_once(demo):
     "model, words",
     [
         (named(extention="x"), ["extention", "extension"]),
-        (named(matrix={"seq": [8, 8]}), ["seq"]),
+        (named(matrix={"seq": [8, 8]}), ["listed twice"]),
         (named(matrix={"seq": [{"min": 9, "max": 2}]}), ["seq"]),
         (named(matrix={"seq": [1, 2]}, file="same"), ["collide"]),
         (named(file="../up"), ["../up"]),
@@ -98,6 +98,6 @@ def test_manifests_as_editors_save_them(project):
     project.write("sn-build.json", b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     assert project.actions() == {"t_m": "compiled"}
     project.write("sn-build.json", text.encode("utf-16"))
-    assert "UTF-16" in project.run(code=2).stderr
+    assert "UTF-8" in project.run(code=2).stderr
     project.write("sn-build.json", text.replace('"name": "t"', '"name": "t", "name": "u"'))
     assert "sn-build.json:2" in project.run(code=2).stderr

@@ -1,6 +1,6 @@
 /*
- * The C interface, against the stand-in driver with two cards. The argument is an output folder whose
- * model has x [rows, 64] in buckets of 4 and 16, for both cards, with stand-in weights.
+ * The C interface, against the stand-in driver with two cards. The argument is an output folder
+ * whose model has x [rows, 64] in buckets of 4 and 16, for both cards, with stand-in weights.
  */
 #include <pthread.h>
 #include <stdlib.h>
@@ -38,7 +38,8 @@ static sn_report report(void)
 static int open_model(void **state)
 {
     (void)state;
-    return sn_engine_open(&engine, folder, NULL, &(sn_options){SN_OPTIONS_VERSION, .weights.splat = true}, &err) ||
+    return sn_engine_open(&engine, folder, NULL,
+                          &(sn_options){SN_OPTIONS_VERSION, .weights.splat = true}, &err) ||
            sn_context_create(&context, engine, &err);
 }
 
@@ -71,7 +72,8 @@ static void a_bad_input_is_refused_before_any_launch(void **state)
     assert_refused(run(rows_at(blocks[0].data, false)), &err, "is not marked on_device");
     assert_refused(run(rows_at(blocks[1].data, true)), &err, "x is on card 1");
     assert_refused(run(rows_at(blocks[0].data + 16, true)), &err, "its allocation ends");
-    assert_refused(run((sn_tensor){"x", SN_BF16, 2, {ROWS, WIDTH}, blocks[0].data, true}), &err, "must be fp16");
+    assert_refused(run((sn_tensor){"x", SN_BF16, 2, {ROWS, WIDTH}, blocks[0].data, true}), &err,
+                   "must be fp16");
     assert_refused(run((sn_tensor){"x", SN_F16, 2, {ROWS, 8}, host}), &err, "[rows, 64]");
     assert_refused(run((sn_tensor){"z", SN_F16, 2, {ROWS, WIDTH}, host}), &err, "no input \"z\"");
     assert_int_equal(report().refused, 9);
@@ -135,7 +137,8 @@ static void a_budget_is_held_to(void **state)
     sn_engine *refused;
 
     (void)state;
-    assert_refused(sn_engine_open(&refused, folder, NULL, &options, &err), &err, "the budget is 1000");
+    assert_refused(sn_engine_open(&refused, folder, NULL, &options, &err), &err,
+                   "the budget is 1000");
     assert_refused(sn_engine_open(&refused, folder, NULL, NULL, &err), &err, "stand-ins");
     assert_null(refused);
 }
@@ -147,7 +150,8 @@ static void *serve(void *failures)
 
     *(int *)failures = sn_context_create(&own, engine, NULL) != SN_OK;
     for (int i = 0; own && i < CALLS; i++)
-        *(int *)failures += sn_context_run(own, &(sn_call){.inputs = &x, .input_count = 1}, NULL) != SN_OK;
+        *(int *)failures +=
+            sn_context_run(own, &(sn_call){.inputs = &x, .input_count = 1}, NULL) != SN_OK;
     sn_context_free(own);
     return NULL;
 }
@@ -161,7 +165,9 @@ static void threads_share_an_engine_whose_weights_change(void **state)
     for (int i = 0; i < THREADS; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, serve, &failures[i]), 0);
     for (int i = 0; i < THREADS; i++)
-        assert_ok(sn_weights_replace(sn_engine_weights(engine), &(sn_weight_source){.splat = true}, &err), &err);
+        assert_ok(
+            sn_weights_replace(sn_engine_weights(engine), &(sn_weight_source){.splat = true}, &err),
+            &err);
     for (int i = 0; i < THREADS; i++) {
         pthread_join(threads[i], NULL);
         assert_int_equal(failures[i], 0);

@@ -5,7 +5,8 @@
 #if __has_include(<cuda.h>)
 #include <cuda.h>
 
-#define SAME_PLACE(ours, member, theirs, field) assert_int_equal(offsetof(ours, member), offsetof(theirs, field))
+#define SAME_PLACE(ours, member, theirs, field)                                                    \
+    assert_int_equal(offsetof(ours, member), offsetof(theirs, field))
 
 static void structures_are_laid_out_alike(void **state)
 {
@@ -48,7 +49,8 @@ static void constants_agree(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(structures_are_laid_out_alike), cmocka_unit_test(constants_agree)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(structures_are_laid_out_alike),
+                                       cmocka_unit_test(constants_agree)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,10 +2,10 @@
  * A stand-in for libcuda.so.1, so that selection, memory and graphs can be tested with no card. Its
  * memory is the host's, and its kernels do nothing.
  *
- * STANDIN_CARDS lists capabilities, such as "80,90", and STANDIN_DRIVER is its version. STANDIN_FAIL
- * names a call that fails. STANDIN_LOG is a file that gets a line, with the card, for each thing that is
- * made. STANDIN_ROGUE, as "hang:N", "fault:N" or "wrong:N", is what a kernel with N bytes of shared
- * memory does; a wrong one also looks fast.
+ * STANDIN_CARDS lists capabilities, such as "80,90", and STANDIN_DRIVER is its version.
+ * STANDIN_FAIL names a call that fails. STANDIN_LOG is a file that gets a line, with the card, for
+ * each thing that is made. STANDIN_ROGUE, as "hang:N", "fault:N" or "wrong:N", is what a kernel
+ * with N bytes of shared memory does; a wrong one also looks fast.
  */
 #include <pthread.h>
 #include <stdio.h>
@@ -108,9 +108,9 @@ DOES(cuMemsetD16Async, (uint16_t *to, uint16_t value, size_t count), while (coun
 DOES(cuMemsetD32Async, (uint32_t *to, uint32_t value, size_t count), while (count--) to[count] = value)
 DOES(cuStreamIsCapturing, (void *stream, int *out), *out = 0)
 DOES(cuEventElapsedTime, (float *out), *out = wrong ? 0.1f : 1)
-/* clang-format on */
+    /* clang-format on */
 
-EXPORT int cuInit(void)
+    EXPORT int cuInit(void)
 {
     return capability_of(0) ? 0 : NO_DEVICE;
 }
@@ -142,7 +142,9 @@ static size_t find(const char *address)
 {
     size_t i = 0;
 
-    while (i < MOST_BLOCKS && (address ? address < blocks[i].start || address >= blocks[i].start + blocks[i].size : blocks[i].size != 0))
+    while (i < MOST_BLOCKS &&
+           (address ? address < blocks[i].start || address >= blocks[i].start + blocks[i].size
+                    : blocks[i].size != 0))
         i++;
     return i;
 }
@@ -156,7 +158,8 @@ EXPORT int cuMemAlloc_v2(void **out, size_t size)
         return result ? result : SN_CU_OUT_OF_MEMORY;
     pthread_mutex_lock(&mutex);
     i = find(NULL);
-    blocks[i].start = memset(*out, 0, size), blocks[i].size = size, blocks[i].card = current[depth - 1];
+    blocks[i].start = memset(*out, 0, size), blocks[i].size = size,
+    blocks[i].card = current[depth - 1];
     pthread_mutex_unlock(&mutex);
     return 0;
 }
@@ -170,16 +173,19 @@ EXPORT int cuMemFree_v2(void *memory)
     return 0;
 }
 
-EXPORT int cuPointerGetAttributes(unsigned count, const int *which, void **answers, const void *address)
+EXPORT int cuPointerGetAttributes(unsigned count, const int *which, void **answers,
+                                  const void *address)
 {
     size_t i;
 
     pthread_mutex_lock(&mutex);
     for (i = find(address); i < MOST_BLOCKS && count--;)
         if (which[count] == SN_CU_POINTER_MEMORY_TYPE || which[count] == SN_CU_POINTER_ORDINAL)
-            *(int *)answers[count] = which[count] == SN_CU_POINTER_ORDINAL ? blocks[i].card : SN_CU_MEMORY_DEVICE;
+            *(int *)answers[count] =
+                which[count] == SN_CU_POINTER_ORDINAL ? blocks[i].card : SN_CU_MEMORY_DEVICE;
         else
-            *(size_t *)answers[count] = which[count] == SN_CU_POINTER_RANGE_SIZE ? blocks[i].size : (size_t)blocks[i].start;
+            *(size_t *)answers[count] =
+                which[count] == SN_CU_POINTER_RANGE_SIZE ? blocks[i].size : (size_t)blocks[i].start;
     pthread_mutex_unlock(&mutex);
     return 0;
 }

@@ -1,0 +1,134 @@
+"""The Python package, state and prompt banks, on the CPU reference."""
+
+import gc
+
+import numpy as np
+import pytest
+from support import graphs
+from support.models import BERT, FLOOD, error, flood_step, random_weights
+
+sn_build = pytest.importorskip("sn_build")
+IDS = np.array([[5, 9, 2, 77]])
+
+
+@pytest.fixture(scope="module")
+def out(new_project):
+    project = new_project()
+    project.write("counter.json", graphs.COUNTER)
+    models = {
+        "bert": {"graph": "bert", "config": BERT, "matrix": {"batch": [2], "seq": [8]}},
+        "counter": {"graph": "counter.json", "matrix": {"rows": [4]}},
+        "flood": {"graph": "flood", "config": FLOOD | {"num_layers": 1}, "matrix": {"frames": [8], "tokens": [32]}},
+    }
+    project.manifest(models, matrix={"dtype": ["fp16"], "arch": ["sm_80"]})
+    project.run(timeout=300)
+    return project.out
+
+
+def load(out, name, **options):
+    return sn_build.Model(out, name, device="cpu", **({"splat": True} if not options else options))
+
+
+@pytest.mark.cardless
+def test_the_cpu_is_taken_only_when_asked_for(out):
+    with pytest.raises(sn_build.Error) as refusal:
+        sn_build.Model(out, "bert", splat=True)
+    assert refusal.value.status is sn_build.Status.NO_DEVICE
+    assert sn_build.Model(out, "bert", splat=True, cpu_fallback=True).current.status()["mode"] == "cpu"
+
+
+def test_lists_views_and_read_only_arrays_are_taken(out):
+    model = load(out, "bert")
+    wanted = model(input_ids=IDS)["last_hidden_state"]
+    frozen = np.broadcast_to(IDS, (1, 4))
+    for given in (IDS.tolist(), np.repeat(IDS, 2, 1)[:, ::2], frozen, IDS.astype(">u2")):
+        assert (model(input_ids=given, attention_mask=None)["last_hidden_state"] == wanted).all()
+    with pytest.raises(sn_build.Error, match="seq is 9"):
+        model(input_ids=np.zeros((1, 9), int))
+    with pytest.raises(sn_build.Error, match='no output "logits"'):
+        model.current.run({"input_ids": IDS}, out=["logits"])
+    status = model.current.status()
+    assert (status["padded"], status["refused"]) == (6, 1) and "batch=1, seq=4" in status["reason"]
+
+
+def test_sets_of_weights_with_other_names(out):
+    model = load(out, "bert", bind=False)
+    with pytest.raises(sn_build.Error, match="must bring them"):
+        model(input_ids=IDS)
+    a, b = random_weights(model, 1), random_weights(model, 2)
+    renamed = {"net." + name.replace("encoder.layer", "blocks"): x for name, x in a.items()}
+    weights = model.weights(renamed, aliases={"encoder.layer.*": "blocks.*"}, prefix="net.")
+
+    def result():
+        return model.current.run({"input_ids": IDS}, weights=weights)["last_hidden_state"]
+
+    first = result()
+    assert (first == load(out, "bert", weights=a)(input_ids=IDS)["last_hidden_state"]).all()
+    with pytest.raises(sn_build.Error, match="missing"):
+        weights.replace(renamed)
+    assert (result() == first).all()
+    weights.replace(b)
+    assert (result() != first).any()
+
+
+def test_the_callers_config_is_matched(out):
+    load(out, "bert", splat=True, config=BERT | {"hidden_act": "gelu", "transformers_version": "9"})
+    for change in ({"layer_norm_eps": 1e-5}, {"hidden_act": "relu"}, {"num_attention_heads": 4}, {"is_decoder": True}):
+        with pytest.raises(sn_build.Error, match=f"the config has {[*change][0]}"):
+            load(out, "bert", splat=True, config=BERT | change)
+
+
+def test_each_context_has_a_state_that_its_functions_share(out):
+    model = load(out, "counter")
+    context, other = model.context(), model.context()
+    del model
+    gc.collect()
+    for step in (1, 2, 3):
+        context.run({"x": np.full(8, step)}, function="add")
+    assert (context.run({"x": np.full((3, 8), 2)}, function="scale")["y"] == 2 * 6 + 3).all()
+    assert np.from_dlpack(other.state("total")).sum() == 0
+    context.reset()
+    assert np.from_dlpack(context.state("before")).sum() == 0
+
+
+def test_a_bank_shares_drops_compacts_and_overflows(out):
+    bank = load(out, "flood").context().bank("text", [8, 16])
+    dice = np.random.default_rng(0)
+    texts = {i: dice.normal(size=(n, 40)).astype(np.float32) for i, n in enumerate([3, 4, 5, 6, 20])}
+
+    def place(*prompts):
+        tokens, spans = bank.place(prompts)
+        held = np.from_dlpack(tokens)
+        for prompt, (start, end) in zip(prompts, spans, strict=True):
+            assert (held[start:end] == texts[prompt]).all()
+        assert held.any(1).sum() == bank.status()["active_tokens"]
+        return len(held), bank.status()["uploads"], bank.status()["compactions"]
+
+    texts[9] = texts[0].copy()
+    for prompt, tokens in texts.items():
+        bank.set(prompt, tokens)
+    assert place(0, 9, 1) == (8, 2, 0)
+    bank.set(1, texts[1])
+    assert place(9, 1, 2) == (16, 3, 0)
+    assert place(9, 2, 3) == (16, 4, 1)
+    assert place(3) == (8, 4, 2)
+    texts[3] = -texts[3]
+    bank.set(3, texts[3])
+    assert place(3) == (8, 5, 2)
+    assert place(3, 4) == (26, 6, 2)
+    assert {k: bank.status()[k] for k in ("overflows", "peak_tokens", "drops")} == {"overflows": 1, "peak_tokens": 26, "drops": 4}
+    with pytest.raises(sn_build.Error, match="no prompt 0"):
+        place(0)
+    bank.reset()
+    bank.set(0, texts[0])
+    assert place(0) == (8, 7, 2)
+
+
+def test_a_step_through_the_bank_equals_one_with_the_prompts_joined(out):
+    context = load(out, "flood").context()
+    bank, texts = context.bank("text"), np.random.default_rng(0).normal(size=(9, 40))
+    bank.set(7, texts[:4])
+    bank.set(8, texts[4:])
+    prompts = np.array([[7, 7, 8], [8, 8, 8]])
+    wanted = context(**flood_step(3, texts, np.array([[0, 4], [4, 9]])[prompts - 7]))
+    assert error(context(**flood_step(3, *bank.place(prompts)))["velocity"], wanted["velocity"]) < 1e-5

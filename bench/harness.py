@@ -59,3 +59,46 @@ def report(name: str, ours: float, peer: float, against: str, unit: str = "s") -
 
 def note(name: str, text: str) -> None:
     print(f"{name:44} {text}", flush=True)
+
+
+def first_result(*commands: Sequence[object], runs: int = 5) -> list[dict[str, float]]:
+    """Each command prints JSON whose "first" is the clock at its first result. They take turns.
+
+    Gives the median run of each, with "first" counted from the start of its process.
+    """
+
+    def once(command: Sequence[object]) -> dict[str, float]:
+        start = time.monotonic()
+        said = json.loads(output_of(command).splitlines()[-1])
+        return said | {"first": said["first"] - start}
+
+    rounds = [[*map(once, commands)] for _ in range(runs)]
+    return [sorted(own, key=lambda run: run["first"])[(runs - 1) // 2] for own in zip(*rounds, strict=True)]
+
+
+def floor_command(folder: Path) -> list[object]:
+    project = Project(folder, {"k": {"source": "k.cu", "file": "k", "matrix": {"arch": ["sm_90"]}}})
+    (folder / "k.cu").write_text('extern "C" __global__ void nothing() {}')
+    project.run()
+    return [BUILD / "bench/bench_floor", project.out / "k"]
+
+
+def peak_memory(command: Sequence[str]) -> int:
+    """Runs the command, and gives the most that it and its children held together, in bytes."""
+
+    def resident(pid: str) -> int:
+        try:
+            pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+            lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
+        except OSError:
+            return 0
+        return pages * os.sysconf("SC_PAGESIZE") + sum(map(resident, " ".join(lists).split()))
+
+    peak = 0
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, resident(str(process.pid)))
+            time.sleep(0.02)
+    if process.returncode:
+        raise RuntimeError(f"{' '.join(command)} failed")
+    return peak

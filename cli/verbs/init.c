@@ -89,6 +89,12 @@ static const char *iree_version(sn_arena *arena)
                    : NULL;
 }
 
+static bool spot_hip(void *found, const char *line)
+{
+    *(bool *)found |= strstr(line, "--iree-hip-target=") != NULL;
+    return true;
+}
+
 static sn_status draft_sdxl(const cJSON **out, const sn_init *init, const sn_cli *cli,
                             sn_error *err)
 {
@@ -101,6 +107,11 @@ static sn_status draft_sdxl(const cJSON **out, const sn_init *init, const sn_cli
                        : SN_OK;
 
     options.flags = flags.data;
+    if (options.compiler)
+        sn_process_run(&(sn_process){{(const char *[]){"iree-compile", "--help", NULL}, 2},
+                                     .line = spot_hip,
+                                     .user = &options.hip},
+                       cli->arena, NULL);
     if (!st && flags.size && memchr(flags.data, '\0', flags.size))
         st = sn_fail(err, SN_ERR_INVALID, "the flag file is not UTF-8 text");
     if (!st)

@@ -24,6 +24,7 @@ typedef struct sn_init_sdxl {
     const char *flags;    /* the text of a flag file; may be NULL */
     const char *compiler; /* iree-compile's version; NULL if it is not installed */
     bool splat;
+    bool hip; /* that iree-compile is one of those that call AMD's target --iree-hip-target */
 } sn_init_sdxl;
 
 /* For a shortfin SDXL config. The modules' `prebuilt` have no digests yet. */

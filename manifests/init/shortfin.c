@@ -8,6 +8,7 @@
 #include "runtime/base/suggest.h"
 
 #define BUCKET "https://sharkpublic.blob.core.windows.net/sharkpublic"
+#define HIP_TARGET "--iree-hip-target="
 #define RELEASE "11182024"
 
 enum { CLIP, UNET, SCHEDULER, VAE, PARTS };
@@ -24,7 +25,7 @@ typedef struct part {
 static const struct backend {
     const char *start, *prefix, *device, *option;
 } backends[] = {
-    {"gfx", "amdgpu-", "--iree-hal-target-device=hip", "--iree-hip-target="},
+    {"gfx", "amdgpu-", "--iree-hal-target-device=hip", "--iree-rocm-target="},
     {"sm_", "", "--iree-hal-target-device=cuda", "--iree-cuda-target="},
     {"", "cpu-", "--iree-hal-target-backends=llvm-cpu", "--iree-llvmcpu-target-cpu="},
 };
@@ -216,7 +217,8 @@ static sn_status add_flag(cJSON *command, cJSON *inputs, const sdxl *s, const ch
     const char *equals = strchr(flag, '=');
 
     for (size_t i = 0; i < SN_COUNT(backends); i++)
-        if (equals && !strncmp(flag, backends[i].option, strlen(backends[i].option))) {
+        if (equals && (!strncmp(flag, backends[i].option, strlen(backends[i].option)) ||
+                       !strncmp(flag, HIP_TARGET, strlen(HIP_TARGET)))) {
             if (s->archs->child->next || strcmp(equals + 1, s->archs->child->valuestring) != 0)
                 return sn_fail(
                     s->init->err, SN_ERR_INVALID,
@@ -245,7 +247,10 @@ static sn_status add_module(const sdxl *s, int which)
     add_text(command, "iree-compile");
     add_text(command, sn_arena_printf(s->arena, "{artifact:%s_mlir}", part_names[which]));
     add_text(command, s->backend->device);
-    add_text(command, sn_arena_printf(s->arena, "%s{arch}", s->backend->option));
+    add_text(command,
+             sn_arena_printf(s->arena, "%s{arch}",
+                             s->backend == backends && s->options->hip ? HIP_TARGET
+                                                                       : s->backend->option));
     SN_TRY(sn_flags_for(&flags, s->arena, s->options->flags ? s->options->flags : "",
                         part_names[which], s->init->err));
     for (size_t i = 0; i < flags.count; i++)

@@ -13,7 +13,9 @@ from workloads import WORKLOADS
 PYTHON_LOADER = """
 import sys, time, torch, torch._inductor
 model = torch._inductor.aoti_load_package(sys.argv[1])
-inputs = [torch.zeros([*map(int, a.split(":")[1:])], dtype=torch.int64 if a[0] == "i" else torch.bfloat16).cuda() for a in sys.argv[2:]]
+kinds = {"i": torch.int64, "f": torch.bfloat16}
+inputs = [torch.zeros([*map(int, a.split(":")[1:])], dtype=kinds[a[0]]).cuda()
+          for a in sys.argv[2:]]
 model(*inputs).cpu()
 print('{"first": %f}' % time.monotonic())
 """
@@ -41,13 +43,15 @@ int main(int argc, char **argv)
 
 
 def build(name: str, path: str) -> None:
-    """Prints the seconds that export and compile took, and then the inputs as the loaders take them."""
+    """Prints the seconds that export and compile took, then the inputs as the loaders take them."""
     workload = WORKLOADS[name]
     module = workload.module(torch.bfloat16)
     inputs = tuple(workload.inputs(module, torch.bfloat16).values())
     start = time.perf_counter()
     with torch.no_grad():
-        torch._inductor.aoti_compile_and_package(torch.export.export(module, inputs), package_path=path)
+        torch._inductor.aoti_compile_and_package(
+            torch.export.export(module, inputs), package_path=path
+        )
     words = [":".join(["f" if x.is_floating_point() else "i", *map(str, x.shape)]) for x in inputs]
     print(time.perf_counter() - start, *words)
 
@@ -55,9 +59,20 @@ def build(name: str, path: str) -> None:
 def loader(path: str) -> None:
     Path(f"{path}.cpp").write_text(CPP_LOADER)
     libraries = cpp_extension.library_paths()[0]
-    command = ["g++", "-std=c++17", "-O1", f"{path}.cpp", "-o", path, f"-L{libraries}", f"-Wl,-rpath,{libraries}"]
+    command = [
+        "g++",
+        "-std=c++17",
+        "-O1",
+        f"{path}.cpp",
+        "-o",
+        path,
+        f"-L{libraries}",
+        f"-Wl,-rpath,{libraries}",
+    ]
     command += [f"-I{folder}" for folder in cpp_extension.include_paths()]
-    subprocess.run([*command, "-Wl,--no-as-needed", "-ltorch_cuda", "-ltorch_cpu", "-lc10"], check=True)
+    subprocess.run(
+        [*command, "-Wl,--no-as-needed", "-ltorch_cuda", "-ltorch_cpu", "-lc10"], check=True
+    )
 
 
 if __name__ == "__main__":

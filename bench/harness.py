@@ -54,7 +54,10 @@ def median_seconds(work: Callable[[], object], runs: int = 5) -> float:
 
 def report(name: str, ours: float, peer: float, against: str, unit: str = "s") -> None:
     """One row. Both figures are times, so the ratio is our speed-up."""
-    print(f"{name:44} {ours:9.4g} {unit:2} {peer:9.4g} {unit:2} {peer / ours:6.2f}x  {against}", flush=True)
+    print(
+        f"{name:44} {ours:9.4g} {unit:2} {peer:9.4g} {unit:2} {peer / ours:6.2f}x  {against}",
+        flush=True,
+    )
 
 
 def note(name: str, text: str) -> None:
@@ -73,7 +76,10 @@ def first_result(*commands: Sequence[object], runs: int = 5) -> list[dict[str, f
         return said | {"first": said["first"] - start}
 
     rounds = [[*map(once, commands)] for _ in range(runs)]
-    return [sorted(own, key=lambda run: run["first"])[(runs - 1) // 2] for own in zip(*rounds, strict=True)]
+    return [
+        sorted(own, key=lambda run: run["first"])[(runs - 1) // 2]
+        for own in zip(*rounds, strict=True)
+    ]
 
 
 def floor_command(folder: Path) -> list[object]:

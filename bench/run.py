@@ -18,7 +18,9 @@ def main() -> None:
     for name, _, words in asked:
         print(f"# {name}", flush=True)
         with tempfile.TemporaryDirectory() as folder:
-            importlib.import_module(f"suite_{name}").main(Path(folder), [*filter(None, words.split(","))])
+            importlib.import_module(f"suite_{name}").main(
+                Path(folder), [*filter(None, words.split(","))]
+            )
 
 
 if __name__ == "__main__":

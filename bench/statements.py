@@ -56,7 +56,9 @@ class GenerationAttention(nn.Module):
         k = self.place(self.k_proj_mot_gen(x), self.k_norm_mot_gen, self.k_norm_hw_mot_gen, indexes)
         v = self.v_proj_mot_gen(x).unflatten(-1, (-1, self.width))
         parts = (q, torch.cat([prefix_k, k]), torch.cat([prefix_v, v]))
-        y = F.scaled_dot_product_attention(*(p[None].transpose(1, 2) for p in parts), enable_gqa=True)
+        y = F.scaled_dot_product_attention(
+            *(p[None].transpose(1, 2) for p in parts), enable_gqa=True
+        )
         return self.o_proj_mot_gen(y[0].transpose(0, 1).flatten(1))
 
 

@@ -1,4 +1,4 @@
-"""A build with nothing to do: many `command` artifacts against ninja, and large weights. No card is needed."""
+"""A build with nothing to do: many `command` artifacts against ninja, and large weights."""
 
 import json
 import struct
@@ -20,28 +20,50 @@ def many(folder: Path, count: int) -> float:
     project.run()
     output_of(["ninja", "-C", folder])
     ours = median_seconds(project.run, 11)
-    report(f"{count} artifacts, nothing to do", ours, median_seconds(lambda: output_of(["ninja", "-C", folder]), 11), "ninja")
+    report(
+        f"{count} artifacts, nothing to do",
+        ours,
+        median_seconds(lambda: output_of(["ninja", "-C", folder]), 11),
+        "ninja",
+    )
     return ours
 
 
 def heavy(folder: Path) -> None:
-    entry = {"graph": "g.json", "weights": "w.index.json", "matrix": {"dtype": ["fp16"], "arch": ["sm_80"]}}
+    entry = {
+        "graph": "g.json",
+        "weights": "w.index.json",
+        "matrix": {"dtype": ["fp16"], "arch": ["sm_80"]},
+    }
     project = Project(folder, {"m": entry})
-    (folder / "g.json").write_text(json.dumps({"format": 1, "inputs": {"x": {"shape": [8]}}, "outputs": {"y": "x"}}))
-    (folder / "w.index.json").write_text(json.dumps({"weight_map": {f"w{i}": f"{i}.safetensors" for i in range(SHARDS)}}))
+    (folder / "g.json").write_text(
+        json.dumps({"format": 1, "inputs": {"x": {"shape": [8]}}, "outputs": {"y": "x"}})
+    )
+    (folder / "w.index.json").write_text(
+        json.dumps({"weight_map": {f"w{i}": f"{i}.safetensors" for i in range(SHARDS)}})
+    )
     for i in range(SHARDS):
-        header = json.dumps({f"w{i}": {"dtype": "U8", "shape": [SHARD_BYTES], "data_offsets": [0, SHARD_BYTES]}}).encode()
+        header = json.dumps(
+            {f"w{i}": {"dtype": "U8", "shape": [SHARD_BYTES], "data_offsets": [0, SHARD_BYTES]}}
+        ).encode()
         with (folder / f"{i}.safetensors").open("wb") as file:
             file.truncate(file.write(struct.pack("<Q", len(header)) + header) + SHARD_BYTES)
     project.run()
     script = '"$@" 2>/dev/null; grep rchar /proc/$$/io'
     read = int(output_of(["sh", "-c", script, "sh", *project.command()]).split()[1])
-    note("20 GB of weights, nothing to do", f"{median_seconds(project.run):.3g} s, and {read / 1e3:.0f} kB read in all")
+    note(
+        "20 GB of weights, nothing to do",
+        f"{median_seconds(project.run):.3g} s, and {read / 1e3:.0f} kB read in all",
+    )
 
 
 def main(folder: Path, args: list[str]) -> None:
     """Words: `small`, `large` or `weights` for only those."""
-    times = [many(folder / word, count) for word, count in (("small", 10_000), ("large", 100_000)) if word in args or not args]
+    times = [
+        many(folder / word, count)
+        for word, count in (("small", 10_000), ("large", 100_000))
+        if word in args or not args
+    ]
     if len(times) == 2:
         note("ten times the artifacts", f"{times[1] / times[0]:.1f} times the time")
     if "weights" in args or not args:

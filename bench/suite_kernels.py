@@ -38,10 +38,14 @@ def random(*shape: int) -> torch.Tensor:
 
 def attend(backend: SDPBackend, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
     with sdpa_kernel(backend):
-        return F.scaled_dot_product_attention(*(x.transpose(1, 2) for x in (q, k, v))).transpose(1, 2)
+        return F.scaled_dot_product_attention(*(x.transpose(1, 2) for x in (q, k, v))).transpose(
+            1, 2
+        )
 
 
-def compare(name: str, model: Any, inputs: dict[str, Any], peer: Any, against: str, flops: int) -> None:
+def compare(
+    name: str, model: Any, inputs: dict[str, Any], peer: Any, against: str, flops: int
+) -> None:
     out = model(**inputs)
     assert relative_error(out["y"], peer()) < 1e-2, name
     ours, theirs = race_ms(lambda: model.current.run(inputs, out=out), graphed(peer))
@@ -55,7 +59,9 @@ def main(folder: Path, args: list[str]) -> None:
     models = {name: {"graph": f"{name}.json"} for name in graphs()}
     project = Project(folder, models, matrix={"dtype": ["bf16"], "arch": [*LOOPS]})
     for name, graph in graphs().items():
-        (folder / f"{name}.json").write_text(json.dumps({"format": 1, **graph, "outputs": {"y": "y"}}))
+        (folder / f"{name}.json").write_text(
+            json.dumps({"format": 1, **graph, "outputs": {"y": "y"}})
+        )
     if "tuned" in args:
         project.run("tune", "--candidates", 6)
     project.run()
@@ -64,7 +70,9 @@ def main(folder: Path, args: list[str]) -> None:
         for n, k in GEMMS:
             x, w = random(ROWS, k), random(n, k)
             model, peer = load(f"gemm{n}x{k}", weights={"w": w}), functools.partial(F.linear, x, w)
-            compare(f"{loop} GEMM {ROWS}x{n}x{k}", model, {"x": x}, peer, "cuBLAS", 2 * ROWS * n * k)
+            compare(
+                f"{loop} GEMM {ROWS}x{n}x{k}", model, {"x": x}, peer, "cuBLAS", 2 * ROWS * n * k
+            )
         q, key, v = (random(1, size, HEADS, WIDTH) for size in (ROWS, KEYS, KEYS))
         backend = SDPBackend.CUDNN_ATTENTION if loop == "Hopper" else SDPBackend.FLASH_ATTENTION
         compare(

@@ -15,9 +15,17 @@ from safetensors.torch import save_file
 from workloads import flood, generation, minilm, qwen3, weights_of
 
 RANGES = {
-    "minilm": (minilm, {"batch": (1, 256), "seq": (1, 512)}, [(1, 37), (3, 211), (19, 93), (77, 300)]),
+    "minilm": (
+        minilm,
+        {"batch": (1, 256), "seq": (1, 512)},
+        [(1, 37), (3, 211), (19, 93), (77, 300)],
+    ),
     "qwen3": (qwen3, {"batch": (1, 256), "seq": (1, 40960)}, [(1, 45), (2, 333), (5, 1111)]),
-    "gen": (generation, {"seq": (256, 16384), "prefix": (8, 32768)}, [(300, 77), (1234, 265), (5000, 3000)]),
+    "gen": (
+        generation,
+        {"seq": (256, 16384), "prefix": (8, 32768)},
+        [(300, 77), (1234, 265), (5000, 3000)],
+    ),
 }
 BUCKETS = {"batch": [1, 4, 8, 16], "seq": [128, 256, 512, 1024]}
 
@@ -29,6 +37,7 @@ def stream(model: Any) -> None:
     inputs = flood.at(frames=120, tokens=32).inputs(module, torch.bfloat16)
     texts = [torch.randn(int(dice.integers(8, 24)), 4096).bfloat16() for _ in range(101)]
     out, times = context.run(inputs), []
+    kinds: dict[tuple[int, ...], list[float]] = {}
     bank.set(-1, texts[-1][:1])
     context.prewarm()
     context.freeze()
@@ -36,15 +45,31 @@ def stream(model: Any) -> None:
     for step in range(2000):
         frames = np.maximum(0, np.arange(step - 119, step + 1))
         prompts = np.stack([frames // 20, np.full(120, -1)])
-        start = time.perf_counter()
+        was, start = bank.status(), time.perf_counter()
         if step % 20 == 0:
             bank.set(step // 20, texts[step // 20])
         inputs["text"], inputs["text_spans"] = bank.place(prompts)
         context.run(inputs, out=out)
         context.wait()
         times.append(1e3 * (time.perf_counter() - start))
-    made = {key: context.status()[key] - before[key] for key in ("captures", "allocations", "replays")}
-    report("2,000 streaming steps, p99", float(np.percentile(times, 99)), statistics.median(times), f"their median; {made}", "ms")
+        now = bank.status()
+        kind = (now["capacity"], *(now[key] - was[key] for key in ("uploads", "compactions")))
+        kinds.setdefault(kind, []).append(times[-1])
+    for kind, own in sorted(kinds.items()):
+        label = "capacity {}, {} uploads, {} compactions".format(*kind)
+        note(
+            label, f"{len(own)} steps, median {statistics.median(own):.4g} ms, most {max(own):.4g}"
+        )
+    made = {
+        key: context.status()[key] - before[key] for key in ("captures", "allocations", "replays")
+    }
+    report(
+        "2,000 streaming steps, p99",
+        float(np.percentile(times, 99)),
+        statistics.median(times),
+        f"their median; {made}",
+        "ms",
+    )
 
 
 def ranged(out: Path, name: str) -> None:
@@ -55,9 +80,13 @@ def ranged(out: Path, name: str) -> None:
     weights = weights_of(module)
     for i, size in enumerate(sizes):
         inputs = workload.at(**dict(zip(ranges, size, strict=True))).inputs(module, torch.bfloat16)
-        contexts = [sn_build.Model(out, each, weights=weights).context() for each in (name, f"{name}{i}")]
+        contexts = [
+            sn_build.Model(out, each, weights=weights).context() for each in (name, f"{name}{i}")
+        ]
         results = contexts[0].run(inputs)
-        ours, exact = race_ms(*(functools.partial(c.run, inputs, out=results) for c in contexts), batch_seconds=0.01)
+        ours, exact = race_ms(
+            *(functools.partial(c.run, inputs, out=results) for c in contexts), batch_seconds=0.01
+        )
         report(f"{name} {size}, ranged", ours, exact, "the exact shape", "ms")
 
 
@@ -66,15 +95,24 @@ def host_cost(project: Project) -> None:
 
     path = project.folder / "minilm.safetensors"
     save_file(weights_of(minilm.module(torch.bfloat16, "cpu")), path)
-    from_c = json.loads(output_of([BUILD / "bench/bench_serve", project.out, "one", 4000, path]))["call"]
-    model, ids, times = sn_build.Model(project.out, "one", weights=path), torch.zeros(1, 128).long().cuda(), []
+    from_c = json.loads(output_of([BUILD / "bench/bench_serve", project.out, "one", 4000, path]))[
+        "call"
+    ]
+    model, ids, times = (
+        sn_build.Model(project.out, "one", weights=path),
+        torch.zeros(1, 128).long().cuda(),
+        [],
+    )
     for call in range(4000):
         start = time.perf_counter()
         model(input_ids=ids)
         times.append(time.perf_counter() - start)
         if call % 8 == 0:
             torch.cuda.synchronize()
-    note("host cost of a call, minilm-1x128", f"C {1e6 * from_c:.1f} us, Python {1e6 * statistics.median(times):.1f} us")
+    note(
+        "host cost of a call, minilm-1x128",
+        f"C {1e6 * from_c:.1f} us, Python {1e6 * statistics.median(times):.1f} us",
+    )
 
 
 def memory(out: Path) -> None:
@@ -86,7 +124,13 @@ def memory(out: Path) -> None:
     model.current.freeze()
     largest = model.predict(**{axis: max(sizes) for axis, sizes in BUCKETS.items()})
     used = free - torch.cuda.mem_get_info()[0]
-    report("card memory, 16 buckets of Qwen3", used / 1e6, sum(largest.values()) / 1e6, "weights and the largest arena", "MB")
+    report(
+        "card memory, 16 buckets of Qwen3",
+        used / 1e6,
+        sum(largest.values()) / 1e6,
+        "weights and the largest arena",
+        "MB",
+    )
 
 
 def main(folder: Path, args: list[str]) -> None:
@@ -98,7 +142,9 @@ def main(folder: Path, args: list[str]) -> None:
         "buckets": qwen3.entry(**BUCKETS),
     }
     for name, (workload, ranges, sizes) in RANGES.items():
-        models[name] = workload.entry(**{axis: [f"{low}-{high}"] for axis, (low, high) in ranges.items()})
+        models[name] = workload.entry(
+            **{axis: [f"{low}-{high}"] for axis, (low, high) in ranges.items()}
+        )
         for i, size in enumerate(sizes):
             models[f"{name}{i}"] = workload.at(**dict(zip(ranges, size, strict=True))).entry()
     project = Project(folder, models, matrix={"dtype": ["bf16"], "arch": ["sm_90a"]})
@@ -106,6 +152,8 @@ def main(folder: Path, args: list[str]) -> None:
     torch.zeros(1, device="cuda")
     memory(project.out)
     stream(sn_build.Model(project.out, "stream", splat=True))
+    if "stream" in args:
+        return
     host_cost(project)
     for name in RANGES:
         ranged(project.out, name)

@@ -1,8 +1,8 @@
 """Step time against torch.compile in a CUDA graph.
 
-Words: workloads' names, or `random` for 20 seeded shapes; `untuned` skips tuning; `quick` tries only
-PyTorch's default mode. Each of PyTorch's variants compiles in a process of its own, side by side. Once
-all are ready they take turns at the card, each racing ours, and the fastest is reported.
+Words: workloads' names, or `random` for 20 seeded shapes; `untuned` skips tuning; `quick` tries
+only PyTorch's default mode. Each of PyTorch's variants compiles in a process of its own, side by
+side. Once all are ready they take turns at the card, each racing ours, and the fastest is reported.
 """
 
 import multiprocessing
@@ -45,11 +45,27 @@ def random_workloads() -> dict[str, Workload]:
     return made
 
 
-def contend(name: str, variant: str, outs: list[Path], ready: Any, go: Any, turn: Any, results: Any) -> None:
+def autotune_in_turn(turn: Any) -> None:
+    """Inductor times kernels as it compiles, and would choose badly on a card that others use."""
+    from torch._inductor.runtime.benchmarking import benchmarker
+
+    alone = benchmarker.benchmark_gpu
+
+    def in_turn(*args: Any, **kwargs: Any) -> Any:
+        with turn:
+            return alone(*args, **kwargs)
+
+    benchmarker.benchmark_gpu = in_turn
+
+
+def contend(
+    name: str, variant: str, outs: list[Path], ready: Any, go: Any, turn: Any, results: Any
+) -> None:
     import sn_build
 
     workload = (WORKLOADS | random_workloads())[name]
     mode, backends = VARIANTS[variant]
+    autotune_in_turn(turn)
     module = workload.module(torch.bfloat16)
     inputs = workload.inputs(module, torch.bfloat16)
     with torch.no_grad(), sdpa_kernel(backends, set_priority=True):
@@ -68,7 +84,11 @@ def contend(name: str, variant: str, outs: list[Path], ready: Any, go: Any, turn
 
 def main(folder: Path, args: list[str]) -> None:
     shapes = "random" in args
-    workloads = random_workloads() if shapes else {n: WORKLOADS[n] for n in args if n in WORKLOADS} or WORKLOADS
+    workloads = (
+        random_workloads()
+        if shapes
+        else {n: WORKLOADS[n] for n in args if n in WORKLOADS} or WORKLOADS
+    )
     variants = [*VARIANTS][: 1 if shapes or "quick" in args else None]
     models = {name: workload.entry() for name, workload in workloads.items()}
     project = Project(folder, models, matrix={"dtype": ["bf16"], "arch": ["sm_90a"]})
@@ -83,16 +103,21 @@ def main(folder: Path, args: list[str]) -> None:
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "2")
     spawn = multiprocessing.get_context("spawn")
     with spawn.Manager() as shared:
-        ready, go, turn, results = shared.Queue(), shared.Event(), shared.Lock(), shared.list()
+        ready, go, turn, results = shared.Queue(), shared.Event(), shared.RLock(), shared.list()
         jobs = {
-            (name, variant): spawn.Process(target=contend, args=(name, variant, outs, ready, go, turn, results))
+            (name, variant): spawn.Process(
+                target=contend, args=(name, variant, outs, ready, go, turn, results)
+            )
             for name in workloads
             for variant in variants
         }
         for job in jobs.values():
             job.start()
         deadline = time.monotonic() + PATIENCE
-        while ready.qsize() < sum(job.is_alive() for job in jobs.values()) and time.monotonic() < deadline:
+        while (
+            ready.qsize() < sum(job.is_alive() for job in jobs.values())
+            and time.monotonic() < deadline
+        ):
             time.sleep(0.5)
         on_time = [ready.get() for _ in range(ready.qsize())]
         for key, job in jobs.items():
@@ -104,7 +129,9 @@ def main(folder: Path, args: list[str]) -> None:
         for job in jobs.values():
             job.join()
         for name in workloads:
-            rows = sorted((times, variant) for each, variant, times in list(results) if each == name)
+            rows = sorted(
+                (times, variant) for each, variant, times in list(results) if each == name
+            )
             for (peer, *ours), variant in rows[:1]:
                 others = "".join(f"; {other} {times[0]:.4g}" for times, other in rows[1:])
                 untuned = f"; ours untuned {ours[0]:.4g}" if len(ours) > 1 else ""

@@ -36,15 +36,26 @@ def race(name: str, folder: Path, url: str, hashes: dict[str, str]) -> None:
         (folder / contender).mkdir(parents=True)
         return folder / contender
 
-    models = {f"m{file}": {"url": f"{url}/{file}", "sha256": digest} for file, digest in hashes.items()}
+    models = {
+        f"m{file}": {"url": f"{url}/{file}", "sha256": digest} for file, digest in hashes.items()
+    }
     project, peaks = Project(fresh("ours"), models), []
     ours = seconds(lambda: peaks.append(peak_memory(project.command("fetch"))))
 
-    (place := fresh("curl")).joinpath("sums").write_text("".join(f"{d}  {f}\n" for f, d in hashes.items()))
+    (place := fresh("curl")).joinpath("sums").write_text(
+        "".join(f"{d}  {f}\n" for f, d in hashes.items())
+    )
     script = f'for f; do curl -sSfO "{url}/$f"; done; sha256sum --quiet -c sums'
-    report(name, ours, seconds(lambda: output_of(["sh", "-ec", script, "sh", *hashes], cwd=place)), "curl, sha256sum")
+    report(
+        name,
+        ours,
+        seconds(lambda: output_of(["sh", "-ec", script, "sh", *hashes], cwd=place)),
+        "curl, sha256sum",
+    )
 
-    (place := fresh("aria")).joinpath("list").write_text("".join(f"{url}/{f}\n checksum=sha-256={d}\n" for f, d in hashes.items()))
+    (place := fresh("aria")).joinpath("list").write_text(
+        "".join(f"{url}/{f}\n checksum=sha-256={d}\n" for f, d in hashes.items())
+    )
     command = ["aria2c", "-q", "-ilist", "-j16", "-x16", "-s16", "--file-allocation=none"]
     report(name, ours, seconds(lambda: output_of(command, cwd=place)), "aria2c")
     note(name, f"our peak memory is {peaks[0] / 1e6:.0f} MB")

@@ -14,7 +14,7 @@ LAYERS, PREFIX = 42, "language_model.model."
 def write_checkpoint(folder: Path) -> list[Path]:
     layer = weights_of(generation.module(torch.bfloat16, "cpu"))
     paths = [folder / f"{i}.safetensors" for i in range(LAYERS)]
-    names = {}
+    names: dict[str, str] = {}
     for i, path in enumerate(paths):
         shard = {f"{PREFIX}layers.{i}.{name}": x for name, x in layer.items()}
         if i == 0:
@@ -48,5 +48,14 @@ def main(folder: Path, args: list[str]) -> None:
     report(f"{gigabytes:.1f} GB to the card", ours, theirs, f"safetensors.torch.load_file; {rates}")
 
     step = json.loads(project.run("bench", "--weights", folder, "--json"))["results"][0]["seconds"]
-    whole, floor = first_result([BUILD / "bench/bench_serve", project.out, "m", 0, folder], floor_command(folder / "floor"), runs=3)
-    report("42 layers start", whole["first"], floor["first"] + ours + step, "floor, upload and one step")
+    whole, floor = first_result(
+        [BUILD / "bench/bench_serve", project.out, "m", 0, folder],
+        floor_command(folder / "floor"),
+        runs=3,
+    )
+    report(
+        "42 layers start",
+        whole["first"],
+        floor["first"] + ours + step,
+        "floor, upload and one step",
+    )

@@ -83,7 +83,9 @@ class Workload:
             module = self.make().eval().requires_grad_(False)
         return cast_weights(module, dtype)
 
-    def inputs(self, module: nn.Module, dtype: torch.dtype, device: str = "cuda") -> dict[str, Tensor]:
+    def inputs(
+        self, module: nn.Module, dtype: torch.dtype, device: str = "cuda"
+    ) -> dict[str, Tensor]:
         return cast_inputs(module.example(**self.axes), dtype, device)
 
 

@@ -52,8 +52,9 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
     double multiply =
         2 * SN_TILE_K * m * n / l->chip->operations * (warps * together > 4 ? 1.05 : 1.25);
     double shared = warps * (tile->warp_m + tile->warp_n) + m + n;
-    double step = fmax(hypot(multiply, fmax(shared, (m + n) * SN_ROW_BYTES / 40) * 0.7),
-                       900 / (tile->stages - 1.0) / together);
+    /* A stage's copies start half a step after it is free. Other blocks fill the wait too. */
+    double wait = 900 / (tile->stages - 1.5) / (together * together);
+    double step = hypot(hypot(multiply, fmax(shared, (m + n) * SN_ROW_BYTES / 40) * 0.7), wait);
     double memory = 2 * (double)gemm.k * ((double)gemm.columns + rows) / l->chip->bandwidth;
 
     return 2500 + hypot(turns * (gemm.steps * step + (1200 + 0.08 * m * n) / together), memory / 2);

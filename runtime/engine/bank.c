@@ -265,14 +265,20 @@ static sn_status compact(sn_bank *bank, sn_error *err)
 {
     int64_t spare = room_of(bank), packed = 0, end = 0;
 
-    for (text *t = bank->texts; t; t = t->next)
-        if (t->start != NOWHERE) {
-            SN_TRY(copy(bank, span_of(bank, &bank->block, spare + packed, t->count),
-                        span_of(bank, &bank->block, t->start, t->count), err));
-            end = t->start + t->count;
-            t->start = packed;
-            packed += t->count;
+    for (text *t = bank->texts; t;) {
+        int64_t from = t->start, to = packed;
+
+        /* Neighbours move as one. */
+        for (; t && (t->start == NOWHERE ? from == NOWHERE : t->start == from + packed - to);
+             t = t->next)
+            if (t->start != NOWHERE)
+                t->start = packed, packed += t->count;
+        if (packed > to) {
+            SN_TRY(copy(bank, span_of(bank, &bank->block, spare + to, packed - to),
+                        span_of(bank, &bank->block, from, packed - to), err));
+            end = from + packed - to;
         }
+    }
     bank->report.compactions++;
     SN_TRY(copy(bank, span_of(bank, &bank->block, 0, packed),
                 span_of(bank, &bank->block, spare, packed), err));

@@ -59,7 +59,9 @@ def test_a_failure_shows_its_cause_each_time_and_the_old_artifacts_stay(project,
     assert snapshot(project.out) == before
     assert project.actions("-k", code=1)["t_m"] == "failed"
     assert (project.out / "t_a.txt").read_text() == "new\n"
-    assert (project.out / "t_m.txt").read_text() == "t_m\n" and len(project.index()["artifacts"]) == 2
+    assert (project.out / "t_m.txt").read_text() == "t_m\n" and len(
+        project.index()["artifacts"]
+    ) == 2
 
 
 def test_a_full_disk_stamps_nothing(project):
@@ -172,7 +174,9 @@ def test_a_flipped_byte_is_caught_with_both_hashes_and_repaired(project):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_build_leaves_the_next_to_finish_unaided(project, stop):
-    project.manifest({"m": shell('[ -e pid ] || { sleep 60 & echo $! >pid; wait; }; echo ok >"$1"')})
+    project.manifest(
+        {"m": shell('[ -e pid ] || { sleep 60 & echo $! >pid; wait; }; echo ok >"$1"')}
+    )
     build = project.start(preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     wait_until(lambda: (project.dir / "pid").exists() and (project.dir / "pid").read_text())
     child = int((project.dir / "pid").read_text())
@@ -182,17 +186,27 @@ def test_a_stopped_build_leaves_the_next_to_finish_unaided(project, stop):
     if stop == signal.SIGKILL:
         os.kill(child, signal.SIGKILL)
     else:
-        assert not os.path.exists(f"/proc/{child}/cwd") and not os.listdir(project.cache / "scratch")
+        assert not os.path.exists(f"/proc/{child}/cwd") and not os.listdir(
+            project.cache / "scratch"
+        )
     assert project.actions() == {"t_m": "compiled"}
     assert not os.listdir(project.cache / "scratch")
 
 
 def test_a_command_sees_only_its_own_environment_and_gets_text_as_text(project):
     words = "a b; $(touch x) '\"{{seq}}"
-    project.manifest({"m": shell('{ env; echo "$3"; } >"$1"', args=[words], env={"SEQ": "{seq}"}, matrix={"seq": [7]})})
+    project.manifest(
+        {
+            "m": shell(
+                '{ env; echo "$3"; } >"$1"', args=[words], env={"SEQ": "{seq}"}, matrix={"seq": [7]}
+            )
+        }
+    )
     project.run(env={"HF_TOKEN": "secret"})
     seen = (project.out / "t_m_7.txt").read_text()
-    assert "SEQ=7\n" in seen and "secret" not in seen and seen.endswith("a b; $(touch x) '\"{seq}\n")
+    assert (
+        "SEQ=7\n" in seen and "secret" not in seen and seen.endswith("a b; $(touch x) '\"{seq}\n")
+    )
 
 
 def test_a_script_in_the_project_is_a_source(project):
@@ -204,20 +218,33 @@ def test_a_script_in_the_project_is_a_source(project):
 
 def test_needs_are_matched_on_shared_axes_and_may_be_folders(project):
     folder = 'mkdir -p "$1/sub" "$1/empty"; echo "$2" >"$1/sub/name"; cp /bin/true "$1/tool"'
-    user = shell('"$3/tool" && cp "$3/sub/name" "$1"', args=["{artifact:parts}"], matrix=THREE | {"batch": [1, 2]})
+    user = shell(
+        '"$3/tool" && cp "$3/sub/name" "$1"',
+        args=["{artifact:parts}"],
+        matrix=THREE | {"batch": [1, 2]},
+    )
     project.manifest({"user": user, "parts": shell(folder, matrix=THREE)})
-    assert set(project.actions("--model", "user", "--axis", "seq=2")) == {"t_user_bs1_2", "t_user_bs2_2", "t_parts_2"}
+    assert set(project.actions("--model", "user", "--axis", "seq=2")) == {
+        "t_user_bs1_2",
+        "t_user_bs2_2",
+        "t_parts_2",
+    }
     assert (project.out / "t_user_bs2_2.txt").read_text() == "t_parts_2\n"
     (project.out / "t_parts_2.txt/sub/name").unlink()
     assert project.actions("t_parts_2") == {"t_parts_2": "kept"}
-    assert (project.out / "t_parts_2.txt/sub/name").exists() and (project.out / "t_parts_2.txt/empty").is_dir()
+    assert (project.out / "t_parts_2.txt/sub/name").exists() and (
+        project.out / "t_parts_2.txt/empty"
+    ).is_dir()
     project.manifest({"user": user, "parts": shell("exit 1", matrix=THREE)})
     assert "it needs t_parts_1, which failed" in project.run("-k", code=1).stderr
 
 
 def test_jobs_run_side_by_side_within_a_models_cap(project):
     alone = shell('mkdir busy && sleep 0.1 && rmdir busy && : >"$1"', jobs=1, matrix=THREE)
-    meet = shell('touch "at$2"; until [ -e att_meet_1 -a -e att_meet_2 ]; do sleep 0.02; done; : >"$1"', matrix={"seq": [1, 2]})
+    meet = shell(
+        'touch "at$2"; until [ -e att_meet_1 -a -e att_meet_2 ]; do sleep 0.02; done; : >"$1"',
+        matrix={"seq": [1, 2]},
+    )
     project.manifest({"alone": alone, "meet": meet})
     assert len(project.actions("-j", 4, timeout=30)) == 5
 
@@ -234,9 +261,18 @@ def test_a_probe_checks_the_toolchain_only_when_compiling(project):
 
 
 def test_a_gpu_command_gets_a_card_of_its_target(project):
-    project.manifest({"m": shell('echo $CUDA_VISIBLE_DEVICES >"$1"', gpu=True, matrix={"arch": ["sm_90a", "sm_120"]})})
+    project.manifest(
+        {
+            "m": shell(
+                'echo $CUDA_VISIBLE_DEVICES >"$1"', gpu=True, matrix={"arch": ["sm_90a", "sm_120"]}
+            )
+        }
+    )
     project.with_cards("80,90")
-    assert "needs a card of sm_120, and this host has only sm_80, sm_90" in project.run("-k", code=1).stderr
+    assert (
+        "needs a card of sm_120, and this host has only sm_80, sm_90"
+        in project.run("-k", code=1).stderr
+    )
     assert (project.out / "t_m_sm_90a.txt").read_text() == "1\n"
 
 
@@ -253,7 +289,9 @@ def test_gc_bounds_the_store_and_spares_outputs_and_running_builds(project):
     project.run("gc", "--max-size", "0")
     assert project.actions() == {"t_m": "kept"}
 
-    waiting = shell('touch here; until [ -e go ]; do sleep 0.02; done; : >"$1"', args=["{artifact:m}"])
+    waiting = shell(
+        'touch here; until [ -e go ]; do sleep 0.02; done; : >"$1"', args=["{artifact:m}"]
+    )
     project.manifest({"m": shell(big), "slow": waiting}, version="4")
     build = project.start()
     wait_until((project.dir / "here").exists)

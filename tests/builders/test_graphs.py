@@ -8,9 +8,22 @@ import pytest
 from support import graphs
 from support.models import BERT, FLOOD, GENERATION
 
-QWEN3 = BERT | {"model_type": "qwen3", "hidden_size": 256, "head_dim": 128, "num_key_value_heads": 1}
+QWEN3 = BERT | {
+    "model_type": "qwen3",
+    "hidden_size": 256,
+    "head_dim": 128,
+    "num_key_value_heads": 1,
+}
 TEXT = {"batch": [2], "seq": [48], "dtype": ["fp16"], "arch": ["sm_90a"]}
-SHARED_KB = {"sm_80": 99, "sm_86": 99, "sm_89": 99, "sm_90": 227, "sm_90a": 227, "sm_100": 227, "sm_120": 99}
+SHARED_KB = {
+    "sm_80": 99,
+    "sm_86": 99,
+    "sm_89": 99,
+    "sm_90": 227,
+    "sm_90a": 227,
+    "sm_100": 227,
+    "sm_120": 99,
+}
 
 
 def plans(project):
@@ -25,7 +38,11 @@ def kernels_in_store(project):
 @pytest.mark.parametrize(
     "graph, config, launches",
     [
-        ("bert", BERT | {"hidden_size": 256, "num_attention_heads": 4}, {"gemm": 8, "attention": 2, "rows": 5}),
+        (
+            "bert",
+            BERT | {"hidden_size": 256, "num_attention_heads": 4},
+            {"gemm": 8, "attention": 2, "rows": 5},
+        ),
         ("qwen3", QWEN3, {"gemm": 9, "attention": 2, "rows": 6}),
         ("llama", QWEN3 | {"model_type": "llama"}, {"gemm": 9, "attention": 2, "rows": 6}),
         ("sensenova", GENERATION | {"hidden_size": 256}, {"gemm": 4, "attention": 1, "rows": 2}),
@@ -42,7 +59,9 @@ def test_a_layer_is_four_gemms_an_attention_and_two_norms(project, graph, config
 def test_every_target_compiles_within_its_shared_memory(project):
     config = QWEN3 | {"num_hidden_layers": 1, "intermediate_size": 2048}
     matrix = {"batch": [16], "seq": [512], "dtype": ["bf16"], "arch": [*SHARED_KB]}
-    project.manifest({"m": {"graph": "qwen3", "config": config, "outputs": "last_hidden_state"}}, matrix=matrix)
+    project.manifest(
+        {"m": {"graph": "qwen3", "config": config, "outputs": "last_hidden_state"}}, matrix=matrix
+    )
     project.run(timeout=400)
     for limit, plan in zip(SHARED_KB.values(), plans(project), strict=True):
         assert 32 << 10 < max(kernel["shared"] for kernel in plan["kernels"]) <= limit << 10
@@ -50,10 +69,14 @@ def test_every_target_compiles_within_its_shared_memory(project):
 
 def test_unusual_graphs_compile(project):
     project.write("square.cu", graphs.OWN_KERNEL_SOURCE)
-    made = {"own": graphs.OWN_KERNEL, "state": graphs.COUNTER} | {f"t{i}": graphs.tangle(i) for i in range(3)}
+    made = {"own": graphs.OWN_KERNEL, "state": graphs.COUNTER} | {
+        f"t{i}": graphs.tangle(i) for i in range(3)
+    }
     for name, graph in made.items():
         project.write(f"{name}.json", graph)
-    models = {name: {"graph": f"{name}.json"} for name in made} | {"flood": {"graph": "flood", "config": FLOOD}}
+    models = {name: {"graph": f"{name}.json"} for name in made} | {
+        "flood": {"graph": "flood", "config": FLOOD}
+    }
     project.manifest(models, matrix=TEXT | {"rows": [9], "tokens": [32]})
     assert set(project.actions(timeout=400).values()) == {"compiled"}
     project.write("square.cu", graphs.OWN_KERNEL_SOURCE.replace("x[i] * x[i]", "x[i] * oops"))
@@ -61,14 +84,18 @@ def test_unusual_graphs_compile(project):
     assert '"oops" is undefined' in project.run(code=1).stderr
 
 
-def test_a_new_bucket_or_version_compiles_no_kernel_and_bytes_do_not_depend_on_the_machine(project, new_project):
+def test_a_new_bucket_or_version_compiles_no_kernel_and_bytes_do_not_depend_on_the_machine(
+    project, new_project
+):
     project.manifest({"m": {"graph": "bert", "config": BERT}}, matrix=TEXT)
     project.run()
     kernels, other = kernels_in_store(project), new_project()
     shutil.copy(project.dir / "sn-build.json", other.dir)
     other.run()
     assert other.index() == project.index()
-    project.manifest({"m": {"graph": "bert", "config": BERT}}, matrix=TEXT | {"seq": [48, 47]}, version="2")
+    project.manifest(
+        {"m": {"graph": "bert", "config": BERT}}, matrix=TEXT | {"seq": [48, 47]}, version="2"
+    )
     assert set(project.actions().values()) == {"compiled"} and kernels_in_store(project) == kernels
 
 
@@ -101,10 +128,15 @@ def test_pins_are_held_to_and_a_tuned_choice_that_no_longer_fits_is_left_out(pro
     site, stem = "encoder.layer.*.intermediate.dense", "t_m_bs2_48_fp16_sm_90a"
 
     def pin(tiles):
-        project.manifest({"m": {"graph": "bert", "config": BERT, "tiles": {"sm_90a": tiles}}}, matrix=TEXT)
+        project.manifest(
+            {"m": {"graph": "bert", "config": BERT, "tiles": {"sm_90a": tiles}}}, matrix=TEXT
+        )
 
     def tune(tile):
-        project.write("sn-build.tune", {"format": 1, "targets": {"sm_90a": {"artifacts": {stem: {site: tile}}}}})
+        project.write(
+            "sn-build.tune",
+            {"format": 1, "targets": {"sm_90a": {"artifacts": {stem: {site: tile}}}}},
+        )
 
     def labels():
         project.run()

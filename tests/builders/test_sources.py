@@ -63,7 +63,9 @@ def test_a_failed_compile_shows_the_compilers_words_and_keeps_the_old_cubin(proj
 def test_a_header_named_by_a_macro_counts(project):
     project.write("k.cu", "#include WHICH\n")
     project.write("a.h", "")
-    project.manifest({"m": {"source": "k.cu", "defines": {"WHICH": '"a.h"'}}}, matrix={"arch": ["sm_80"]})
+    project.manifest(
+        {"m": {"source": "k.cu", "defines": {"WHICH": '"a.h"'}}}, matrix={"arch": ["sm_80"]}
+    )
     project.run()
     project.write("a.h", "\n")
     assert "a.h changed" in project.run("explain").stdout
@@ -76,7 +78,9 @@ echo "$*" | sed 's/-o [^ ]*//' >"$4"
 """
 
 
-def test_a_new_compiler_rebuilds_what_was_compiled_here_and_not_what_was_fetched(project, new_project):
+def test_a_new_compiler_rebuilds_what_was_compiled_here_and_not_what_was_fetched(
+    project, new_project
+):
     def with_nvcc(host, patch):
         host.write("bin/nvcc", FAKE_NVCC % (patch, host.dir), executable=True)
         host.env["PATH"] = f"{host.dir}/bin:{host.env['PATH']}"

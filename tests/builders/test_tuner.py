@@ -11,13 +11,18 @@ ONE_GEMM = graphs.graph(["rows"], {"x": ["rows", 256]}, [graphs.linear("y", "x",
 @pytest.fixture
 def tuning(project):
     project.write("g.json", ONE_GEMM)
-    project.manifest({"m": {"graph": "g.json"}}, matrix={"rows": [64], "dtype": ["fp16"], "arch": ["sm_90a", "sm_80"]})
+    project.manifest(
+        {"m": {"graph": "g.json"}},
+        matrix={"rows": [64], "dtype": ["fp16"], "arch": ["sm_90a", "sm_80"]},
+    )
     project.with_cards("90")
     return project
 
 
 def sweep_of(project, breadth, **env):
-    (shape,) = json.loads(project.run("tune", "--json", "--candidates", breadth, env=env).stdout)["shapes"]
+    (shape,) = json.loads(project.run("tune", "--json", "--candidates", breadth, env=env).stdout)[
+        "shapes"
+    ]
     return shape["sweeps"][0]
 
 
@@ -28,12 +33,17 @@ def test_winners_are_saved_with_their_card_and_a_wider_sweep_times_only_what_is_
     assert [c["cached"] for c in sweep["candidates"]] == [True, True, False]
     assert all(c["registers"] > 0 for c in sweep["candidates"])
     assert json.loads((tuning.dir / "sn-build.tune").read_text())["targets"] == {
-        "sm_90a": {"card": "Stand-in 0", "artifacts": {"t_m_rows64_fp16_sm_90a": {"y": sweep["winner"]}}}
+        "sm_90a": {
+            "card": "Stand-in 0",
+            "artifacts": {"t_m_rows64_fp16_sm_90a": {"y": sweep["winner"]}},
+        }
     }
     assert [*tuning.actions(env={"STANDIN_CARDS": ""}).values()] == ["compiled", "kept"]
 
 
-@pytest.mark.parametrize("rogue, words", [("hang", "hung"), ("fault", "the stand-in refuses"), ("wrong", "is wrong")])
+@pytest.mark.parametrize(
+    "rogue, words", [("hang", "hung"), ("fault", "the stand-in refuses"), ("wrong", "is wrong")]
+)
 def test_a_rogue_candidate_never_wins_and_the_sweep_goes_on(tuning, rogue, words):
     listed = json.loads(tuning.run("tune", "-n", "--json").stdout)["shapes"][0]["sweeps"][0]
     tile = listed["candidates"][1]["tile"]

@@ -53,7 +53,11 @@ def first_times(count, bad, good):
 @pytest.mark.parametrize("ranges", [False, True])
 def test_a_file_arrives_whole(project, server, data, pinned, ranges):
     server.answer = lambda h: h.send_file(data, ranges)
-    want(project, server.url + "/f", **({"sha256": sha256(data).upper(), "size": len(data)} if pinned else {}))
+    want(
+        project,
+        server.url + "/f",
+        **({"sha256": sha256(data).upper(), "size": len(data)} if pinned else {}),
+    )
     assert project.actions("fetch") == {"t_m": "fetched"} and got(project) == data
     assert len(server.gets()) == 3 or not (ranges and data is LARGE)
     server.requests.clear()
@@ -65,11 +69,16 @@ def test_a_file_arrives_whole(project, server, data, pinned, ranges):
 @pytest.mark.parametrize("data", [SMALL, LARGE], ids=len)
 @pytest.mark.parametrize("ranges", [False, True])
 def test_a_reply_that_stops_at_60_percent_is_resumed_where_it_can_be(project, server, data, ranges):
-    server.answer = first_times(2, lambda h: h.send_file(data, ranges, 0.6), lambda h: h.send_file(data, ranges))
+    server.answer = first_times(
+        2, lambda h: h.send_file(data, ranges, 0.6), lambda h: h.send_file(data, ranges)
+    )
     want(project, server.url + "/f")
     project.run()
     assert got(project) == data
-    assert not ranges or sum(headers["Range"].startswith("bytes=0-") for _, _, headers in server.gets()) == 1
+    assert (
+        not ranges
+        or sum(headers["Range"].startswith("bytes=0-") for _, _, headers in server.gets()) == 1
+    )
 
 
 def test_a_killed_download_goes_on_in_the_next_run(project, server):
@@ -94,7 +103,11 @@ def test_a_killed_download_goes_on_in_the_next_run(project, server):
 @pytest.mark.parametrize("old", [SMALL, LARGE], ids=len)
 def test_a_swapped_object_is_never_spliced(project, server, headers, old):
     new = old[::-1]
-    server.answer = first_times(1, lambda h: h.send_file(old, True, 0.6, headers), lambda h: h.send_file(new, headers=headers))
+    server.answer = first_times(
+        1,
+        lambda h: h.send_file(old, True, 0.6, headers),
+        lambda h: h.send_file(new, headers=headers),
+    )
     want(project, server.url + "/f")
     project.run()
     assert got(project) == new
@@ -121,14 +134,20 @@ PAGE = b"\n<!DOCTYPE html><title>Sign in</title>"
         (lambda h: h.send_file(SMALL, False, 0.6), {}, "bytes"),
         (lambda h: h.reply(200, SMALL[:99], {"Content-Length": None}), {}, "gives no length"),
         (lambda h: h.reply(200, SMALL[:99], {"Content-Length": None}), {"size": 100}, "99 of 100"),
-        (lambda h: h.reply(200, SMALL, {"Content-Length": None}), {"size": 100}, "more than its 100"),
+        (
+            lambda h: h.reply(200, SMALL, {"Content-Length": None}),
+            {"size": 100},
+            "more than its 100",
+        ),
         (lambda h: h.send_file(SMALL), {"size": 7}, "300000 bytes, and should have 7"),
         (lambda h: h.send_file(SMALL), {"sha256": "0" * 64}, sha256(SMALL)),
         (lambda h: h.reply(302, headers={"Location": "file:///etc/hostname"}), {}, "not http"),
         (lambda h: time.sleep(3), {}, "stalled"),
     ],
 )
-def test_a_download_that_cannot_be_completed_names_url_and_cause_and_the_old_file_stays(project, server, answer, entry, words):
+def test_a_download_that_cannot_be_completed_names_url_and_cause_and_the_old_file_stays(
+    project, server, answer, entry, words
+):
     server.answer = lambda h: h.send_file(b"old")
     want(project, server.url + "/old")
     project.run()
@@ -148,7 +167,9 @@ def test_a_file_with_no_length_is_taken_if_its_hash_is_known(project, server):
 
 def test_retry_after_is_waited_out(project, server):
     times = []
-    limited = first_times(1, lambda h: h.reply(429, headers={"Retry-After": 1}), lambda h: h.send_file(SMALL))
+    limited = first_times(
+        1, lambda h: h.reply(429, headers={"Retry-After": 1}), lambda h: h.send_file(SMALL)
+    )
     server.answer = lambda h: (times.append(time.monotonic()), limited(h))
     want(project, server.url + "/f")
     project.run()
@@ -172,11 +193,19 @@ def test_first_use_pins_a_file_and_a_new_version_downloads_only_what_differs(pro
 
 def test_secrets_reach_no_other_host_and_no_file(project, server):
     with Server(lambda h: h.send_file(SMALL)) as other:
-        server.answer = lambda h: h.reply(302, headers={"Location": other.url + "/signed?sig=secret"})
+        server.answer = lambda h: h.reply(
+            302, headers={"Location": other.url + "/signed?sig=secret"}
+        )
         want(project, server.url.replace("//", "//user:secret@") + "/f?token=secret")
         said = project.run().stderr + project.run("lock").stderr + project.run("explain").stdout
-        assert "Authorization" in server.requests[0][2] and "Authorization" not in other.requests[0][2]
-    kept = snapshot(project.cache) | snapshot(project.out) | {"lock": (project.dir / "sn-build.lock").read_bytes()}
+        assert (
+            "Authorization" in server.requests[0][2] and "Authorization" not in other.requests[0][2]
+        )
+    kept = (
+        snapshot(project.cache)
+        | snapshot(project.out)
+        | {"lock": (project.dir / "sn-build.lock").read_bytes()}
+    )
     assert "secret" not in said and not [name for name, data in kept.items() if b"secret" in data]
 
 
@@ -220,7 +249,14 @@ def tar_of(*entries):
 
 
 def test_archives_are_unpacked(project):
-    project.write("a.tgz", tar_of(("./", tarfile.DIRTYPE, ""), ("./d/é tool", tarfile.REGTYPE, "x"), ("e/link", tarfile.SYMTYPE, "../d/é tool")))
+    project.write(
+        "a.tgz",
+        tar_of(
+            ("./", tarfile.DIRTYPE, ""),
+            ("./d/é tool", tarfile.REGTYPE, "x"),
+            ("e/link", tarfile.SYMTYPE, "../d/é tool"),
+        ),
+    )
     with zipfile.ZipFile(project.dir / "a.zip", "w", zipfile.ZIP_DEFLATED) as packed:
         packed.writestr("d/é", "y")
     project.manifest({kind: {"url": f"a.{kind}", "extract": True} for kind in ("tgz", "zip")})
@@ -244,7 +280,13 @@ def test_archives_are_unpacked(project):
 def test_an_archive_cannot_reach_outside_its_folder(project, entry):
     name, kind, text = entry
     base = project.dir.parent
-    project.write("a.tgz", tar_of((name.format(base=base), kind, text.format(base=base)), ("link/escaped", tarfile.REGTYPE, "x")))
+    project.write(
+        "a.tgz",
+        tar_of(
+            (name.format(base=base), kind, text.format(base=base)),
+            ("link/escaped", tarfile.REGTYPE, "x"),
+        ),
+    )
     want(project, "a.tgz", extract=True)
     assert "the archive's" in project.run(code=1).stderr
     assert not [*base.rglob("escaped")] and not project.out.exists()

@@ -23,7 +23,9 @@ def test_a_folder(new_project, tmp_path):
 
 def test_nginx(new_project, tmp_path):
     with nginx(tmp_path) as (_, secure):
-        check_round_trip(new_project, secure + "/team/", {"SN_CA_BUNDLE": str(tmp_path / "ca.pem")}, 9 << 20)
+        check_round_trip(
+            new_project, secure + "/team/", {"SN_CA_BUNDLE": str(tmp_path / "ca.pem")}, 9 << 20
+        )
 
 
 @pytest.mark.parametrize("url", ["hf://org/name", "hf://datasets/org/name/sub"])
@@ -35,7 +37,15 @@ def test_the_hub(new_project, tmp_path, url):
         assert repo.private and repo.commits <= 8
         assert not any("Authorization" in headers for _, _, headers in hub.storage.requests)
         assert TOKEN not in (reader.dir / "sn-build.lock").read_text()
-        said = reader.run("fetch", "--cache", tmp_path / "c", "--out", tmp_path / "o", env={"HF_TOKEN": None}, code=1).stderr
+        said = reader.run(
+            "fetch",
+            "--cache",
+            tmp_path / "c",
+            "--out",
+            tmp_path / "o",
+            env={"HF_TOKEN": None},
+            code=1,
+        ).stderr
         assert "HF_TOKEN is not set" in said
 
 
@@ -46,7 +56,11 @@ def test_the_official_client_works_against_the_mock_hub(tmp_path, monkeypatch):
     with Hub() as hub:
         api = client.HfApi(endpoint=hub.url, token=TOKEN)
         api.create_repo("org/name", private=True)
-        api.create_commit("org/name", [client.CommitOperationAdd(*file) for file in files.items()], commit_message="test")
+        api.create_commit(
+            "org/name",
+            [client.CommitOperationAdd(*file) for file in files.items()],
+            commit_message="test",
+        )
         assert hub.repos["model", "org/name"].files == files
         for name, data in files.items():
             with open(api.hf_hub_download("org/name", name, cache_dir=tmp_path), "rb") as file:
@@ -55,7 +69,12 @@ def test_the_official_client_works_against_the_mock_hub(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "code, words, once",
-    [(404, "not found", None), (403, "HTTP 403", "denying access"), (503, "HTTP 503", "out of reach"), (200, "not a record", "denying access")],
+    [
+        (404, "not found", None),
+        (403, "HTTP 403", "denying access"),
+        (503, "HTTP 503", "out of reach"),
+        (200, "not a record", "denying access"),
+    ],
 )
 def test_a_miss_a_denial_and_an_outage_are_told_apart(project, code, words, once):
     with Server(lambda h: h.reply(code, b"<html>")) as server:
@@ -66,7 +85,9 @@ def test_a_miss_a_denial_and_an_outage_are_told_apart(project, code, words, once
     assert len(runs(project)) == 3 and (said.count(once) == 1 if once else "remote" not in said)
 
 
-def test_remotes_are_tried_in_order_and_a_damaged_one_is_passed_over(project, new_project, tmp_path):
+def test_remotes_are_tried_in_order_and_a_damaged_one_is_passed_over(
+    project, new_project, tmp_path
+):
     project.manifest(THREE)
     for name in "ab":
         project.run("publish", tmp_path / name)
@@ -75,7 +96,9 @@ def test_remotes_are_tried_in_order_and_a_damaged_one_is_passed_over(project, ne
     reader = new_project()
     reader.manifest(THREE, remotes=[f"http://127.0.0.1:{free_port()}", str(tmp_path / "a")])
     assert "its SHA-256 is" in reader.run("fetch", "--remote", tmp_path / "a", code=1).stderr
-    reader.manifest(THREE, remotes=[f"http://127.0.0.1:{free_port()}", str(tmp_path / "a"), str(tmp_path / "b")])
+    reader.manifest(
+        THREE, remotes=[f"http://127.0.0.1:{free_port()}", str(tmp_path / "a"), str(tmp_path / "b")]
+    )
     assert set(reader.actions().values()) == {"fetched"}
 
 
@@ -84,7 +107,10 @@ def test_publish_builds_and_uploads_only_what_is_missing(project, new_project, t
     assert published(project, tmp_path, "--axis", "seq=1") == (["t_m_1"], 1)
     other = new_project()
     other.manifest(THREE)
-    assert published(other, tmp_path) == (["t_m_2", "t_m_3"], 2) and runs(other) == ["t_m_2", "t_m_3"]
+    assert published(other, tmp_path) == (["t_m_2", "t_m_3"], 2) and runs(other) == [
+        "t_m_2",
+        "t_m_3",
+    ]
     next(tmp_path.glob("objects/*/*")).unlink()
     assert published(project, tmp_path)[1] == 1
 
@@ -93,7 +119,11 @@ def test_the_lock_pins_names_what_is_missing_and_knows_when_it_is_stale(project,
     project.manifest(MODELS, remotes=["remote"])
     project.run("publish", "--model", "folder")
     said = project.run("lock", code=1).stderr
-    assert "t_file_sm_80" in said and "t_file_sm_90a" in said and not (project.dir / "sn-build.lock").exists()
+    assert (
+        "t_file_sm_80" in said
+        and "t_file_sm_90a" in said
+        and not (project.dir / "sn-build.lock").exists()
+    )
     project.run("publish")
     project.run("lock")
     project.run("lock", "--check")
@@ -117,7 +147,9 @@ def test_the_lock_pins_names_what_is_missing_and_knows_when_it_is_stale(project,
     assert "stale" in said and "compiled t_folder" in said and "t_file" not in said
 
 
-def test_a_pod_takes_its_cards_artifacts_keeps_one_copy_and_rolls_back(project, new_project, tmp_path):
+def test_a_pod_takes_its_cards_artifacts_keeps_one_copy_and_rolls_back(
+    project, new_project, tmp_path
+):
     locks = []
     for version in "12":
         project.manifest(MODELS, remotes=[str(tmp_path)], version=version)
@@ -128,10 +160,19 @@ def test_a_pod_takes_its_cards_artifacts_keeps_one_copy_and_rolls_back(project, 
     pod.with_cards("90")
     for lock in (*locks, locks[0]):
         pod.write("sn-build.lock", lock)
-        pod.run("fetch", "--locked", "--arch", "native", env={"SN_CACHE": None, "HOME": None, "XDG_CACHE_HOME": None})
+        pod.run(
+            "fetch",
+            "--locked",
+            "--arch",
+            "native",
+            env={"SN_CACHE": None, "HOME": None, "XDG_CACHE_HOME": None},
+        )
         seen.append((pod.out / "t_file_sm_90a.txt").read_bytes())
     assert seen[0] == seen[2] != seen[1]
-    assert not (pod.out / "t_file_sm_80.txt").exists() and (pod.out / "t_file_sm_90a.txt").stat().st_nlink == 2
+    assert (
+        not (pod.out / "t_file_sm_80.txt").exists()
+        and (pod.out / "t_file_sm_90a.txt").stat().st_nlink == 2
+    )
     pod.write("sn-build.lock", locks[0].replace('"t_folder.txt"', '"../escaped"'))
     assert "../escaped" in pod.run("fetch", "--locked", code=2).stderr
 
@@ -141,10 +182,16 @@ def weighted(project):
     project.write("g.json", graphs.graph([], {"x": [2, 8]}, [graphs.linear("y", "x", 8, 8)], ["y"]))
     save_file({"y.weight": 2 * np.eye(8, dtype=np.float32)}, project.dir / "one.safetensors")
     save_file({"y.bias": np.ones(8, np.float16)}, project.dir / "two.safetensors")
-    project.write("w.index.json", {"weight_map": {"y.weight": "one.safetensors", "y.bias": "two.safetensors"}})
+    project.write(
+        "w.index.json", {"weight_map": {"y.weight": "one.safetensors", "y.bias": "two.safetensors"}}
+    )
 
     def declare(weights, **top):
-        project.manifest({"m": {"graph": "g.json", "weights": weights}}, matrix={"dtype": ["fp16"], "arch": ["sm_80"]}, **top)
+        project.manifest(
+            {"m": {"graph": "g.json", "weights": weights}},
+            matrix={"dtype": ["fp16"], "arch": ["sm_80"]},
+            **top,
+        )
 
     declare("w.index.json")
     project.declare = declare
@@ -172,7 +219,10 @@ def test_a_new_version_refreshes_artifacts_once_and_leaves_unchanged_weights(wei
     with Server(lambda h: h.send_file((weighted.dir / h.path[1:]).read_bytes())) as server:
         for version in "12":
             weighted.declare(server.url + "/w.index.json", version=version)
-            assert [*weighted.actions().values(), *weighted.actions().values()] == ["compiled", "kept"]
+            assert [*weighted.actions().values(), *weighted.actions().values()] == [
+                "compiled",
+                "kept",
+            ]
         assert len(server.gets()) == 3
     assert_runs(weighted)
     assert len(os.listdir(weighted.out / "weights")) == 1
@@ -193,9 +243,15 @@ def test_prebuilt_stops_applying_once_the_command_is_edited(project):
     with Server(lambda h: h.send_file(b"theirs") if "t_m_1" in h.path else h.reply(404)) as server:
         prebuilt = {"url": server.url + "/{file}", "digest": "0" * 64}
         project.manifest({"m": named(prebuilt=prebuilt, matrix={"seq": [1, 2]})})
-        prebuilt["digest"] = project.run("fetch", code=1).stderr.split("the digest of this one is ")[1][:64]
+        prebuilt["digest"] = project.run("fetch", code=1).stderr.split(
+            "the digest of this one is "
+        )[1][:64]
         project.manifest({"m": named(prebuilt=prebuilt, matrix={"seq": [1, 2]})})
-        assert [*project.actions("-n").values()] == [*project.actions().values()] == ["fetched", "compiled"]
+        assert (
+            [*project.actions("-n").values()]
+            == [*project.actions().values()]
+            == ["fetched", "compiled"]
+        )
         project.manifest({"m": shell('echo ours >"$1"', prebuilt=prebuilt, matrix={"seq": [1]})})
         assert project.actions() == {"t_m_1": "compiled"}
 

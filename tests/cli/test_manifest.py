@@ -49,7 +49,17 @@ def test_filters(demo, args, count):
     assert len(demo.run("list", *args).stdout.split()) == count
 
 
-@pytest.mark.parametrize("args", [["--model", "une"], ["--arch", "sm_70"], ["--axis", "size=1"], ["x*"], ["--shard", "0/2"], ["--jobs", "x"]])
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["--model", "une"],
+        ["--arch", "sm_70"],
+        ["--axis", "size=1"],
+        ["x*"],
+        ["--shard", "0/2"],
+        ["--jobs", "x"],
+    ],
+)
 def test_a_filter_that_matches_nothing_is_refused(demo, args):
     assert demo.run(*args, code=2).stderr
     assert not runs(demo)
@@ -57,9 +67,15 @@ def test_a_filter_that_matches_nothing_is_refused(demo, args):
 
 def test_native_takes_each_models_best_target(demo):
     demo.with_cards("86")
-    assert {name[-9:] for name in demo.run("list", "--arch", "native").stdout.split()} == {"sm_80.txt", "/vae.fp16"}
+    assert {name[-9:] for name in demo.run("list", "--arch", "native").stdout.split()} == {
+        "sm_80.txt",
+        "/vae.fp16",
+    }
     demo.with_cards("120")
-    assert "no target that runs on this sm_120 card" in demo.run("list", "--arch", "native", code=2).stderr
+    assert (
+        "no target that runs on this sm_120 card"
+        in demo.run("list", "--arch", "native", code=2).stderr
+    )
 
 
 def test_shards_cover_the_matrix_once(demo):

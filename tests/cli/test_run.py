@@ -30,7 +30,10 @@ def built(new_project):
     project.run("init", "my {model}", "--splat", *SMALL)
     project.run("--splat")
     project.weights = random_weights(Described(project), 0)
-    save_file({f"bert.{k}": x for k, x in project.weights.items()}, project.dir / "my {model}/model.safetensors")
+    save_file(
+        {f"bert.{k}": x for k, x in project.weights.items()},
+        project.dir / "my {model}/model.safetensors",
+    )
     assert "--force" in project.run("init", "my {model}", code=2).stderr
     project.run("init", "./my {model}/", "--force", *SMALL)
     project.run()
@@ -47,7 +50,9 @@ def test_the_default_matrix_takes_any_length(project):
     assert "m_decoder_bs1-256_1-999_bf16_sm_89.snp" in project.run("list").stdout
 
 
-@pytest.mark.parametrize("change, words", [({"model_type": "t5"}, "t5"), ({"position_embedding_type": "alibi"}, "alibi")])
+@pytest.mark.parametrize(
+    "change, words", [({"model_type": "t5"}, "t5"), ({"position_embedding_type": "alibi"}, "alibi")]
+)
 def test_init_refuses_what_is_not_implemented(project, change, words):
     project.write("m/config.json", BERT | change)
     assert words in project.run("init", "m", code=2).stderr and os.listdir(project.dir) == ["m"]
@@ -57,7 +62,10 @@ def test_init_refuses_what_is_not_implemented(project, change, words):
 def test_with_no_card_run_says_so_and_check_checks_nothing(built):
     said = built.run("run", "--input", "input_ids=ids.npy", "--check").stderr.splitlines()
     assert len(said) == 2 and "CPU reference" in said[0] and "nothing was checked" in said[1]
-    assert "no NVIDIA driver" in built.run("run", "--input", "input_ids=ids.npy", "--device", "cuda", code=1).stderr
+    assert (
+        "no NVIDIA driver"
+        in built.run("run", "--input", "input_ids=ids.npy", "--device", "cuda", code=1).stderr
+    )
     assert "needs a card" in built.run("bench", code=1).stderr
 
 
@@ -65,7 +73,9 @@ def test_with_no_card_run_says_so_and_check_checks_nothing(built):
 def test_arrays_as_numpy_saves_them(built, dtype, order):
     np.save(built.dir / "odd.npy", np.array([IDS[0], IDS[0, ::-1]], dtype, order=order))
     built.run(*RUN[:4], "--input", "input_ids=odd.npy", "--output", "o.safetensors")
-    np.testing.assert_allclose(load_file(built.dir / "o.safetensors")["last_hidden_state"][:1], built.wanted, atol=1e-5)
+    np.testing.assert_allclose(
+        load_file(built.dir / "o.safetensors")["last_hidden_state"][:1], built.wanted, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,7 +90,10 @@ def test_arrays_as_numpy_saves_them(built, dtype, order):
 )
 def test_a_bad_input_is_refused_and_nothing_is_written(built, array, words):
     np.save(built.dir / "bad.npy", array)
-    assert words in built.run(*RUN[:4], "--input", "input_ids=bad.npy", "--output", "none", code=1).stderr
+    assert (
+        words
+        in built.run(*RUN[:4], "--input", "input_ids=bad.npy", "--output", "none", code=1).stderr
+    )
     assert not (built.dir / "none").exists()
 
 
@@ -94,7 +107,9 @@ def test_expect_names_the_first_tensor_that_differs(built):
 
     assert "2 tensors agree" in expect(0)
     assert "last_hidden_state differs" in expect(1, last_hidden_state=built.wanted * 1.01)
-    assert "encoder.layer.0 differs" in expect(1, **{f"encoder.layer.{i}": 2 * built.wanted for i in (1, 0)})
+    assert "encoder.layer.0 differs" in expect(
+        1, **{f"encoder.layer.{i}": 2 * built.wanted for i in (1, 0)}
+    )
     assert "encoder.layer.7" in expect(1, **{"encoder.layer.7": built.wanted})
 
 
@@ -106,7 +121,9 @@ def test_every_weight_is_bound_by_name_shape_and_type(built):
     first, second = "embeddings.LayerNorm.bias", "encoder.layer.1.output.dense.weight"
     said = refusal({name: x for name, x in built.weights.items() if name not in (first, second)})
     assert first in said and second in said
-    assert "[128, 64], but the package needs fp16 [64, 128]" in refusal(built.weights | {second: built.weights[second].T.copy()})
+    assert "[128, 64], but the package needs fp16 [64, 128]" in refusal(
+        built.weights | {second: built.weights[second].T.copy()}
+    )
     assert "is i8 [64]" in refusal(built.weights | {first: np.zeros(64, np.int8)})
 
 
@@ -123,7 +140,9 @@ def test_any_user_with_no_home_runs_from_a_read_only_copy(built):
             shutil.copy(path, folder)
         subprocess.run(["chmod", "-R", "a+rX,a-w", folder], check=True)
         before, user = snapshot(folder), {"user": 54321} if os.getuid() == 0 else {}
-        subprocess.run(["./sn-build", *RUN], cwd=folder, env={}, check=True, capture_output=True, **user)
+        subprocess.run(
+            ["./sn-build", *RUN], cwd=folder, env={}, check=True, capture_output=True, **user
+        )
         assert snapshot(folder) == before
 
 

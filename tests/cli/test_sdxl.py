@@ -44,10 +44,18 @@ def test_the_files_are_modules_then_weights_then_mlir(project):
 
 
 def test_batch_is_the_outer_loop_and_a_part_is_chosen_by_its_whole_name(project):
-    listed(project, CONFIG | {"vae_batch_sizes": [1, 2], "dims": [[8, 8], [4, 16]]}, "--arch", "sm_90", "--splat")
+    listed(
+        project,
+        CONFIG | {"vae_batch_sizes": [1, 2], "dims": [[8, 8], [4, 16]]},
+        "--arch",
+        "sm_90",
+        "--splat",
+    )
     stems = [f"{BASE}_vae_bs{batch}_{dims}_fp16" for batch in (1, 2) for dims in ("8x8", "4x16")]
     files = [f"{stem}_sm_90.vmfb" for stem in stems] + ["vae_splat_fp16.irpa"]
-    assert project.run("list", "--model", "vae").stdout.split() == files + [f"{stem}.mlir" for stem in stems]
+    assert project.run("list", "--model", "vae").stdout.split() == files + [
+        f"{stem}.mlir" for stem in stems
+    ]
     project.run("list", "--model", "base", code=2)
 
 
@@ -62,7 +70,9 @@ def test_flags_go_to_their_own_part_and_must_agree_with_the_target(project):
     assert "gfx942" in project.run(*args, code=2).stderr
 
 
-@pytest.mark.parametrize("change", [{"vae_dtipe": "float16"}, {"clip_dtype": "half-ish"}, {"dims": [[0.5]]}])
+@pytest.mark.parametrize(
+    "change", [{"vae_dtipe": "float16"}, {"clip_dtype": "half-ish"}, {"dims": [[0.5]]}]
+)
 def test_a_bad_config_is_refused(project, change):
     project.write("sdxl.json", CONFIG | change)
     assert [*change][0] in project.run("init", "sdxl.json", code=2).stderr

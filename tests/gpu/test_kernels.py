@@ -107,7 +107,9 @@ def check(project, names, points, tolerance):
 def check_each_tile(project, graph, matrix, points, arch, dtype):
     pins = build_each_tile(project, graph, matrix, arch, dtype)
     faults = check(project, [f"m{i}" for i in range(len(pins))], points, TOLERANCE[dtype])
-    assert not faults, "\n".join(f"{a} {f} {[*pins[int(m[1:])].values()]}" for m, a, f in faults[:12])
+    assert not faults, "\n".join(
+        f"{a} {f} {[*pins[int(m[1:])].values()]}" for m, a, f in faults[:12]
+    )
 
 
 @pytest.mark.parametrize("dtype", ["fp16", "bf16"])

@@ -49,7 +49,9 @@ def assert_as_accurate(project, store, entry, module, cases, arch, dtype, name):
 
 def texts(module):
     padded = module.example(5, 77)
-    padded["attention_mask"] = (torch.arange(77) < torch.tensor([[77], [3], [40], [64], [65]])).long()
+    padded["attention_mask"] = (
+        torch.arange(77) < torch.tensor([[77], [3], [40], [64], [65]])
+    ).long()
     return [module.example(1, 128), padded, module.example(9, 501)]
 
 

@@ -16,7 +16,10 @@ pytestmark = pytest.mark.gpu
 BUCKETS = {"batch": [1, 2, 3, 4, 5], "seq": [8 * i for i in range(1, 11)]}
 ATTENDING = graphs.graph(
     [],
-    {"x": ["batch", "seq", 64], "mask": graphs.integers("batch", "seq") | {"default": 1, "padding": 0}},
+    {
+        "x": ["batch", "seq", 64],
+        "mask": graphs.integers("batch", "seq") | {"default": 1, "padding": 0},
+    },
     [
         graphs.linear("y", "x", 64, 64),
         graphs.node("reshape", "y", "y", shape=["batch", "seq", 2, 32]),
@@ -52,7 +55,9 @@ def built(new_project, best_arch):
 
 
 def pair(built, name, **options):
-    return [sn_build.Model(built.out, name, device=d, splat=True, **options) for d in ("cuda", "cpu")]
+    return [
+        sn_build.Model(built.out, name, device=d, splat=True, **options) for d in ("cuda", "cpu")
+    ]
 
 
 def ids(batch, seq):
@@ -67,7 +72,17 @@ def only(results):
 @pytest.mark.parametrize("place", ["cpu", "cuda"])
 def test_each_step_of_the_ladder_gives_the_unpadded_result(built, place):
     model, reference = pair(built, "bert")
-    for size in [(1, 16), (4, 64), (1, 15), (4, 61), (3, 64), (1, 30), (2, 200), (1, 15), (1, 14)] * 3:
+    for size in [
+        (1, 16),
+        (4, 64),
+        (1, 15),
+        (4, 61),
+        (3, 64),
+        (1, 30),
+        (2, 200),
+        (1, 15),
+        (1, 14),
+    ] * 3:
         x = ids(*size)
         assert error(only(model(input_ids=x.to(place))), only(reference(input_ids=x))) < 3e-3
     status = model.current.status()
@@ -104,7 +119,9 @@ def test_a_bad_token_is_refused_and_poisons_what_was_not_waited_for(built):
     model, _ = pair(built, "bert")
     x = ids(1, 16)
     x[0, 3] = 100
-    with pytest.raises(sn_build.Error, match="input_ids holds 100, outside the table's rows 0 to 99"):
+    with pytest.raises(
+        sn_build.Error, match="input_ids holds 100, outside the table's rows 0 to 99"
+    ):
         model(input_ids=x)
     assert only(model(input_ids=x.cuda())).isnan().all()
     with pytest.raises(sn_build.Error, match="holds 100"):
@@ -258,15 +275,26 @@ def test_run_checks_against_the_reference_and_bench_profiles(built):
     assert "1 tensor agrees" in built.run(*args, "--check", "--output", "o.safetensors").stderr
     assert load_file(built.dir / "o.safetensors")["last_hidden_state"].shape == (3, 50, 64)
     shape = ["--axis", "batch=4", "--axis", "seq=64"]
-    report = json.loads(built.run("bench", "bert", "--splat", *shape, "--trace", "t.json", "--json").stdout)
+    report = json.loads(
+        built.run("bench", "bert", "--splat", *shape, "--trace", "t.json", "--json").stdout
+    )
     (result,) = report["results"]
-    assert {name: c["launches"] for name, c in result["classes"].items()} == {"rows": 1, "gemm": 8, "attention": 2}
+    assert {name: c["launches"] for name, c in result["classes"].items()} == {
+        "rows": 1,
+        "gemm": 8,
+        "attention": 2,
+    }
     assert len(json.loads((built.dir / "t.json").read_text())["traceEvents"]) == 11
 
 
 def test_tuning_carries_to_another_machine_and_is_not_repeated(new_project, best_arch):
     here, there = new_project(), new_project()
-    matrix = {"batch": [2], "seq": [64, {"min": 30, "max": 400}], "dtype": ["fp16"], "arch": [best_arch]}
+    matrix = {
+        "batch": [2],
+        "seq": [64, {"min": 30, "max": 400}],
+        "dtype": ["fp16"],
+        "arch": [best_arch],
+    }
     for project in (here, there):
         project.manifest({"m": {"graph": "bert", "config": BERT, "matrix": matrix}})
     here.run()

@@ -25,12 +25,16 @@ def test_mlir_is_fetched_and_compiled(project, arch):
     project.write("sdxl.json", CONFIG)
     with Server(lambda h: h.send_file(MODULE)) as bucket:
         project.run("init", "sdxl.json", "--arch", arch, "--bucket", bucket.url)
-        module, *rest = json.loads(project.run("compile", "--model", "vae", "--json").stdout)["artifacts"]
+        module, *rest = json.loads(project.run("compile", "--model", "vae", "--json").stdout)[
+            "artifacts"
+        ]
         assert not [path for _, path, _ in bucket.requests if "vmfb" in path]
     assert [each["action"] for each in (module, *rest)] == ["compiled", "fetched", "fetched"]
     assert set(project.actions("compile", "--model", "vae").values()) == {"kept"}
     if arch == "cpu-host":
         import iree.runtime
 
-        loaded = iree.runtime.load_vm_flatbuffer((project.dir / module["path"]).read_bytes(), driver="local-sync")
+        loaded = iree.runtime.load_vm_flatbuffer(
+            (project.dir / module["path"]).read_bytes(), driver="local-sync"
+        )
         assert loaded.main(np.arange(4, dtype=np.float32)).to_host().tolist() == [0, 1, 4, 9]

@@ -44,17 +44,30 @@ def cluster():
         files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
         quiet = {"env": env, "stderr": subprocess.DEVNULL}
         with (
-            daemon([program("munged"), "-F", "-f", f"--socket={folder}/munge", *files], (folder / "munge").exists, **quiet),
+            daemon(
+                [program("munged"), "-F", "-f", f"--socket={folder}/munge", *files],
+                (folder / "munge").exists,
+                **quiet,
+            ),
             daemon([program("slurmctld"), "-D"], lambda: is_listening(control), **quiet),
-            daemon([program("slurmd"), "-D", "-N", "localhost"], lambda: is_listening(node), **quiet),
+            daemon(
+                [program("slurmd"), "-D", "-N", "localhost"], lambda: is_listening(node), **quiet
+            ),
         ):
-            wait_until(lambda: "idle" in subprocess.run(["sinfo"], env=env, capture_output=True, text=True).stdout)
+            wait_until(
+                lambda: (
+                    "idle"
+                    in subprocess.run(["sinfo"], env=env, capture_output=True, text=True).stdout
+                )
+            )
             yield {"SLURM_CONF": env["SLURM_CONF"]}
 
 
 def test_missing_work_meets_in_the_remote_and_failures_are_reported(project, cluster):
     project.env |= cluster
-    picky = shell('case $2 in *_3) echo no luck; exit 1;; esac; echo ok >"$1"', matrix={"seq": [1, 2, 3]})
+    picky = shell(
+        'case $2 in *_3) echo no luck; exit 1;; esac; echo ok >"$1"', matrix={"seq": [1, 2, 3]}
+    )
     project.manifest({"m": picky})
     assert "needs a remote" in project.run("--slurm", code=2).stderr
     project.manifest({"m": picky}, remotes=["the $remote's folder"])
@@ -62,9 +75,14 @@ def test_missing_work_meets_in_the_remote_and_failures_are_reported(project, clu
     said = project.run("--slurm", code=1, timeout=200).stderr
     assert "2 Slurm tasks" in said and "task 2 failed, with t_m_3" in said and "no luck" in said
     assert len([*project.dir.glob("the*/records/*/*")]) == 1
-    project.manifest({"m": picky | {"matrix": {"seq": [1, 2, 4]}}}, remotes=["the $remote's folder"])
+    project.manifest(
+        {"m": picky | {"matrix": {"seq": [1, 2, 4]}}}, remotes=["the $remote's folder"]
+    )
     project.run("--slurm", timeout=200)
-    assert runs(project) == [f"t_m_{i}" for i in (1, 2, 3, 4)] and len(project.index()["artifacts"]) == 3
+    assert (
+        runs(project) == [f"t_m_{i}" for i in (1, 2, 3, 4)]
+        and len(project.index()["artifacts"]) == 3
+    )
     assert not [*project.out.glob(".sn-*")]
 
 

@@ -19,7 +19,9 @@ def out(new_project):
         "whole": {"graph": "sensenova", "config": whole},
         "flood": {"graph": "flood", "config": FLOOD, "matrix": {"frames": [40], "tokens": [32]}},
     }
-    project.manifest(models, matrix={"seq": [70], "prefix": [9], "dtype": ["bf16"], "arch": ["sm_80"]})
+    project.manifest(
+        models, matrix={"seq": [70], "prefix": [9], "dtype": ["bf16"], "arch": ["sm_80"]}
+    )
     project.run(timeout=300)
     return project.out
 
@@ -66,16 +68,36 @@ def test_one_package_serves_each_layer_with_its_own_weights(out, caplog):
     assert torch.equal(layers[2](**inputs), wanted[2])
 
 
-@pytest.mark.parametrize("trouble", ["no package", "config", "shape", "weights", "gradients", "switch", "cpu"])
-def test_whatever_cannot_run_goes_back_to_the_original_code_with_one_line(out, caplog, monkeypatch, trouble):
-    layer = GenerationLayer(**GENERATION | ({"intermediate_size": 64} if trouble == "weights" else {}))
+@pytest.mark.parametrize(
+    "trouble", ["no package", "config", "shape", "weights", "gradients", "switch", "cpu"]
+)
+def test_whatever_cannot_run_goes_back_to_the_original_code_with_one_line(
+    out, caplog, monkeypatch, trouble
+):
+    layer = GenerationLayer(
+        **GENERATION | ({"intermediate_size": 64} if trouble == "weights" else {})
+    )
     inputs = layer.example(71 if trouble == "shape" else 70, 9)
     wanted = layer(**inputs)
     monkeypatch.setenv("SN_SWAP", "0" if trouble == "switch" else "1")
     config = {"llm_config": {"rope_theta": 1e4}} if trouble == "config" else None
-    swap = sn_build.swap_layers([layer], out / "absent" if trouble == "no package" else out, "layer", config=config, cpu=trouble != "cpu")
+    swap = sn_build.swap_layers(
+        [layer],
+        out / "absent" if trouble == "no package" else out,
+        "layer",
+        config=config,
+        cpu=trouble != "cpu",
+    )
     with torch.set_grad_enabled(trouble == "gradients"):
         for _ in range(2):
             torch.testing.assert_close(layer(**inputs), wanted)
-    words = {"no package": "index.json", "config": "rope_theta", "shape": "seq is 71", "weights": "the weight", "switch": "SN_SWAP"}
-    assert swap.swapped == 0 and [words.get(trouble, trouble) in line for line in caplog.messages] == [True]
+    words = {
+        "no package": "index.json",
+        "config": "rope_theta",
+        "shape": "seq is 71",
+        "weights": "the weight",
+        "switch": "SN_SWAP",
+    }
+    assert swap.swapped == 0 and [
+        words.get(trouble, trouble) in line for line in caplog.messages
+    ] == [True]

@@ -18,7 +18,11 @@ def out(new_project):
     models = {
         "bert": {"graph": "bert", "config": BERT, "matrix": {"batch": [2], "seq": [8]}},
         "counter": {"graph": "counter.json", "matrix": {"rows": [4]}},
-        "flood": {"graph": "flood", "config": FLOOD | {"num_layers": 1}, "matrix": {"frames": [8], "tokens": [32]}},
+        "flood": {
+            "graph": "flood",
+            "config": FLOOD | {"num_layers": 1},
+            "matrix": {"frames": [8], "tokens": [32]},
+        },
     }
     project.manifest(models, matrix={"dtype": ["fp16"], "arch": ["sm_80"]})
     project.run(timeout=300)
@@ -26,7 +30,7 @@ def out(new_project):
 
 
 def load(out, name, **options):
-    return sn_build.Model(out, name, device="cpu", **({"splat": True} if not options else options))
+    return sn_build.Model(out, name, device="cpu", **(options or {"splat": True}))
 
 
 @pytest.mark.cardless
@@ -34,7 +38,9 @@ def test_the_cpu_is_taken_only_when_asked_for(out):
     with pytest.raises(sn_build.Error) as refusal:
         sn_build.Model(out, "bert", splat=True)
     assert refusal.value.status is sn_build.Status.NO_DEVICE
-    assert sn_build.Model(out, "bert", splat=True, cpu_fallback=True).current.status()["mode"] == "cpu"
+    assert (
+        sn_build.Model(out, "bert", splat=True, cpu_fallback=True).current.status()["mode"] == "cpu"
+    )
 
 
 def test_lists_views_and_read_only_arrays_are_taken(out):
@@ -73,7 +79,12 @@ def test_sets_of_weights_with_other_names(out):
 
 def test_the_callers_config_is_matched(out):
     load(out, "bert", splat=True, config=BERT | {"hidden_act": "gelu", "transformers_version": "9"})
-    for change in ({"layer_norm_eps": 1e-5}, {"hidden_act": "relu"}, {"num_attention_heads": 4}, {"is_decoder": True}):
+    for change in (
+        {"layer_norm_eps": 1e-5},
+        {"hidden_act": "relu"},
+        {"num_attention_heads": 4},
+        {"is_decoder": True},
+    ):
         with pytest.raises(sn_build.Error, match=f"the config has {[*change][0]}"):
             load(out, "bert", splat=True, config=BERT | change)
 
@@ -94,7 +105,9 @@ def test_each_context_has_a_state_that_its_functions_share(out):
 def test_a_bank_shares_drops_compacts_and_overflows(out):
     bank = load(out, "flood").context().bank("text", [8, 16])
     dice = np.random.default_rng(0)
-    texts = {i: dice.normal(size=(n, 40)).astype(np.float32) for i, n in enumerate([3, 4, 5, 6, 20])}
+    texts = {
+        i: dice.normal(size=(n, 40)).astype(np.float32) for i, n in enumerate([3, 4, 5, 6, 20])
+    }
 
     def place(*prompts):
         tokens, spans = bank.place(prompts)
@@ -116,7 +129,11 @@ def test_a_bank_shares_drops_compacts_and_overflows(out):
     bank.set(3, texts[3])
     assert place(3) == (8, 5, 2)
     assert place(3, 4) == (26, 6, 2)
-    assert {k: bank.status()[k] for k in ("overflows", "peak_tokens", "drops")} == {"overflows": 1, "peak_tokens": 26, "drops": 4}
+    assert {k: bank.status()[k] for k in ("overflows", "peak_tokens", "drops")} == {
+        "overflows": 1,
+        "peak_tokens": 26,
+        "drops": 4,
+    }
     with pytest.raises(sn_build.Error, match="no prompt 0"):
         place(0)
     bank.reset()
@@ -131,4 +148,6 @@ def test_a_step_through_the_bank_equals_one_with_the_prompts_joined(out):
     bank.set(8, texts[4:])
     prompts = np.array([[7, 7, 8], [8, 8, 8]])
     wanted = context(**flood_step(3, texts, np.array([[0, 4], [4, 9]])[prompts - 7]))
-    assert error(context(**flood_step(3, *bank.place(prompts)))["velocity"], wanted["velocity"]) < 1e-5
+    assert (
+        error(context(**flood_step(3, *bank.place(prompts)))["velocity"], wanted["velocity"]) < 1e-5
+    )

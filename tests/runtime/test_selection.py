@@ -19,10 +19,15 @@ def built(new_project):
     project.write("padded.json", PADDED)
     project.write("rigid.json", DENSE | {"axes": {"rows": {}}})
     models = {
-        "m": {"graph": "padded.json", "matrix": {"rows": [4, 16], "arch": ["sm_80", "sm_90", "sm_90a"]}},
+        "m": {
+            "graph": "padded.json",
+            "matrix": {"rows": [4, 16], "arch": ["sm_80", "sm_90", "sm_90a"]},
+        },
         "mixed": {"graph": "padded.json", "matrix": {"rows": [16, 64, {"min": 8, "max": 40}]}},
         "rigid": {"graph": "rigid.json", "matrix": {"rows": [4, {"min": 8, "max": 12}]}},
-        "foreign": named(matrix={"batch": [1, 4], "dims": [[8, 8], [4, 16]], "arch": ["sm_80", "sm_120a"]}),
+        "foreign": named(
+            matrix={"batch": [1, 4], "dims": [[8, 8], [4, 16]], "arch": ["sm_80", "sm_120a"]}
+        ),
     }
     project.manifest(models, matrix={"dtype": ["fp16"], "arch": ["sm_80"]})
     project.run("--splat")
@@ -60,7 +65,13 @@ def test_the_ladder_and_select_agree(built, model, rows, chosen, fit):
 
 @pytest.mark.parametrize(
     "model, rows, existing",
-    [("m", 0, "4, 16"), ("m", 17, "4, 16"), ("mixed", 65, "16, 64, 8-40"), ("rigid", 7, "4, 8-12"), ("rigid", 13, "4, 8-12")],
+    [
+        ("m", 0, "4, 16"),
+        ("m", 17, "4, 16"),
+        ("mixed", 65, "16, 64, 8-40"),
+        ("rigid", 7, "4, 8-12"),
+        ("rigid", 13, "4, 8-12"),
+    ],
 )
 def test_a_refusal_names_the_axis_the_value_and_what_exists(built, model, rows, existing):
     said = run(built, model, rows, code=1).stderr
@@ -73,7 +84,10 @@ def test_another_tools_artifacts_are_selected_alike(built):
 
     assert select("batch=2", "dims=4x16").stdout == "sn-out/t_foreign_bs4_4x16_fp16_sm_80.txt\n"
     assert "sm_120a" in select("batch=1", env={"STANDIN_CARDS": "120"}).stdout
-    assert "sm_121, and the model was built only for sm_80, sm_120a" in select(env={"STANDIN_CARDS": "121"}, code=1).stderr
+    assert (
+        "sm_121, and the model was built only for sm_80, sm_120a"
+        in select(env={"STANDIN_CARDS": "121"}, code=1).stderr
+    )
     assert "no artifact has dims=8x9" in select("dims=8x9", code=1).stderr
     assert "batch is 5" in select("batch=5", code=1).stderr
 
@@ -89,7 +103,9 @@ def test_another_target_or_an_older_driver_is_refused_before_anything_loads(buil
 
 def test_the_second_card_is_selected_for_and_the_first_is_left_alone(built, tmp_path):
     env = {"STANDIN_CARDS": "80,90", "STANDIN_LOG": tmp_path / "log"}
-    assert json.loads(run(built, "m", 4, "--device", "cuda:1", env=env).stdout)["package"].endswith("sm_90a")
+    assert json.loads(run(built, "m", 4, "--device", "cuda:1", env=env).stdout)["package"].endswith(
+        "sm_90a"
+    )
     assert {line.split()[1] for line in (tmp_path / "log").read_text().splitlines()} == {"1"}
     assert "no card 2" in run(built, "m", 4, "--device", "cuda:2", env=env, code=1).stderr
 
@@ -102,12 +118,16 @@ def test_a_damaged_or_swapped_package_is_refused(built, tmp_path):
     shutil.copy(built.out / "t_m_rows16_fp16_sm_80.snp", path)
     assert "not the file that the index lists" in run(built, "m", 4, "--out", folder, code=1).stderr
     path.chmod(0o644)
-    path.write_bytes((built.out / path.name).read_bytes().replace(b'"sn.format":"1"', b'"sn.format":"9"'))
+    path.write_bytes(
+        (built.out / path.name).read_bytes().replace(b'"sn.format":"1"', b'"sn.format":"9"')
+    )
     assert "package format 9" in run(built, "m", 4, "--out", folder, code=1).stderr
 
 
 def test_the_c_interface(built, build_dir, tmp_path):
     built.run("--splat", "--model", "m", "--out", tmp_path)
     env = built.env | {"STANDIN_CARDS": "80,90"}
-    done = subprocess.run([build_dir / "tests/api_user", tmp_path], env=env, capture_output=True, text=True)
+    done = subprocess.run(
+        [build_dir / "tests/api_user", tmp_path], env=env, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr

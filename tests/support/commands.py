@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def shell(script, **entry):
-    """A model whose script gets the output as $1 and its stem as $2, and notes each run in `runs`."""
+    """A model whose script gets the output as $1 and its stem as $2. `runs` lists its runs."""
     command = ["sh", "-c", f'echo "$2" >>runs; {script}', "sh", "{output}", "{stem}"]
     return {"command": command + entry.pop("args", []), "extension": "txt", **entry}
 
@@ -20,7 +20,9 @@ def runs(project):
 
 
 def snapshot(folder):
-    return {str(p.relative_to(folder)): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()}
+    return {
+        str(p.relative_to(folder)): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()
+    }
 
 
 def flip_a_byte(path):

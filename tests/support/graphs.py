@@ -147,7 +147,11 @@ def tangle(seed, steps=14):
         else:
             nodes.append(node(dice.choice(["tanh", "sin", "relu", "gelu_tanh", "cos"]), out, x))
         values[out] = width
-    inputs = {"x": ["batch", "seq", 128], "y": ["batch", "seq", 96], "ids": integers("batch", "seq")}
+    inputs = {
+        "x": ["batch", "seq", 128],
+        "y": ["batch", "seq", 96],
+        "ids": integers("batch", "seq"),
+    }
     return graph(["batch", "seq"], inputs, nodes, [*values][-1:-8:-3] + ["ids"])
 
 

@@ -61,12 +61,20 @@ class Hub(Server):
             asked = json.loads(h.body)
             key = (asked.get("type") or "model", f"{asked['organization']}/{asked['name']}")
             known = key in self.repos
-            self.repos.setdefault(key, Repo(asked.get("visibility") == "private" or asked.get("private")))
-            return 409 if known else 200, {"url": f"{self.url}/{'datasets/' * (key[0] == 'dataset')}{key[1]}"}
+            self.repos.setdefault(
+                key, Repo(asked.get("visibility") == "private" or asked.get("private"))
+            )
+            return 409 if known else 200, {
+                "url": f"{self.url}/{'datasets/' * (key[0] == 'dataset')}{key[1]}"
+            }
         if path == "/verify":
             asked = json.loads(h.body)
-            return 200 if hashlib.sha256(self.blobs[asked["oid"]]).hexdigest() == asked["oid"] else 422, {}
-        found = re.match(r"/(?:api/)?(?:(model|dataset)s/)?([^/]+/[^/]+?)(?:\.git)?/(\w+)/(.*)", path)
+            return 200 if hashlib.sha256(self.blobs[asked["oid"]]).hexdigest() == asked[
+                "oid"
+            ] else 422, {}
+        found = re.match(
+            r"/(?:api/)?(?:(model|dataset)s/)?([^/]+/[^/]+?)(?:\.git)?/(\w+)/(.*)", path
+        )
         repo = found and self.repos.get((found[1] or "model", found[2]))
         if not repo:
             return 404, {}, {"X-Error-Code": "RepoNotFound"}
@@ -81,7 +89,11 @@ class Hub(Server):
             return 404, {}, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": repo.head}
         data, headers = repo.files[name], {"X-Repo-Commit": repo.head}
         if name not in repo.large:
-            return 200, data, headers | {"ETag": hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()}
+            return (
+                200,
+                data,
+                headers | {"ETag": hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()},
+            )
         oid = hashlib.sha256(data).hexdigest()
         headers |= {"X-Linked-Etag": f'"{oid}"', "X-Linked-Size": len(data)}
         return 302, b"", headers | {"Location": f"{self.storage.url}/{oid}?signature=signed"}
@@ -91,7 +103,11 @@ class Hub(Server):
             return "lfs" if b"\0" in base64.b64decode(file["sample"]) else "regular"
 
         files = json.loads(h.body)["files"]
-        return 200, {"files": [{"path": f["path"], "uploadMode": mode(f), "shouldIgnore": False} for f in files]}
+        return 200, {
+            "files": [
+                {"path": f["path"], "uploadMode": mode(f), "shouldIgnore": False} for f in files
+            ]
+        }
 
     def info(self, h, repo, _):
         objects = json.loads(h.body)["objects"]
@@ -111,7 +127,9 @@ class Hub(Server):
             return 412, {"error": "A commit has happened since"}
         for file in files:
             value, large = file["value"], file["key"] == "lfsFile"
-            repo.files[value["path"]] = self.blobs[value["oid"]] if large else base64.b64decode(value["content"])
+            repo.files[value["path"]] = (
+                self.blobs[value["oid"]] if large else base64.b64decode(value["content"])
+            )
             (repo.large.add if large else repo.large.discard)(value["path"])
         repo.commits += 1
         return 200, {"commitOid": repo.head, "commitUrl": f"{self.url}/org/name/commit/{repo.head}"}

@@ -44,14 +44,18 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def send_file(self, data, ranges=True, part=1.0, headers=None):
         """As a good server would, but for sending only `part` of what is asked."""
         headers = {"ETag": f'"{hashlib.md5(data).hexdigest()}"', **(headers or {})}
-        asked = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")) if ranges else None
+        asked = (
+            re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")) if ranges else None
+        )
         if asked and int(asked[1]) >= len(data):
             return self.reply(416)
         if asked:
             first, last = int(asked[1]), min(int(asked[2] or len(data)), len(data) - 1)
             headers["Content-Range"] = f"bytes {first}-{last}/{len(data)}"
             data = data[first : last + 1]
-        self.reply(206 if asked else 200, data, headers, int(len(data) * part) if part < 1 else None)
+        self.reply(
+            206 if asked else 200, data, headers, int(len(data) * part) if part < 1 else None
+        )
 
 
 class Server(http.server.ThreadingHTTPServer):
@@ -105,7 +109,7 @@ def daemon(command, ready, **options):
 
 @contextlib.contextmanager
 def nginx(folder, extra=""):
-    """Serves and takes files under folder/www. Gives its http and https URLs; folder/ca.pem signs."""
+    """Serves and takes files under folder/www. Gives http and https URLs; folder/ca.pem signs."""
     plain, secure = free_port(), free_port()
     (folder / "www").mkdir(parents=True, exist_ok=True)
     subprocess.run(
@@ -114,7 +118,9 @@ def nginx(folder, extra=""):
         check=True,
         capture_output=True,
     )
-    temporary = "".join(f"{kind}_temp_path tmp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    temporary = "".join(
+        f"{kind}_temp_path tmp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
     (folder / "nginx.conf").write_text(f"""
         daemon off; master_process off; pid nginx.pid; events {{ worker_connections 512; }}
         http {{ access_log access.log; sendfile on; {temporary}

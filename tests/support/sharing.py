@@ -6,7 +6,10 @@ import shutil
 from .commands import runs, shell, snapshot
 
 MODELS = {
-    "file": shell('head -c 1000 /dev/urandom >"$1"; head -c 9 /dev/zero >>"$1"', matrix={"arch": ["sm_80", "sm_90a"]}),
+    "file": shell(
+        'head -c 1000 /dev/urandom >"$1"; head -c 9 /dev/zero >>"$1"',
+        matrix={"arch": ["sm_80", "sm_90a"]},
+    ),
     "folder": shell('mkdir -p "$1/sub" "$1/empty"; : >"$1/nothing"; echo "$2" >"$1/sub/é +.txt"'),
 }
 
@@ -41,5 +44,7 @@ def check_round_trip(new_project, url, env, large=0):
     reader.run("lock")
     shutil.copy(reader.dir / "sn-build.lock", pod.dir)
     pod.run("fetch", "--locked")
-    assert (pod.out / "t_file_sm_80.txt").read_bytes() == (publishers[1].out / "t_file_sm_80.txt").read_bytes()
+    assert (pod.out / "t_file_sm_80.txt").read_bytes() == (
+        publishers[1].out / "t_file_sm_80.txt"
+    ).read_bytes()
     return reader

@@ -40,7 +40,7 @@ class Library:
     def lend(self, array: Any) -> object:
         """A DLPack capsule of the array, or of a dense copy if it is not dense."""
         array = np.asarray(array)
-        return np.require(array, array.dtype.newbyteorder("="), "CW").__dlpack__()
+        return np.require(array, array.dtype.newbyteorder("="), ["C", "W"]).__dlpack__()
 
     def share(self, array: Any) -> object:
         """A capsule of the very array, to be written."""
@@ -115,11 +115,13 @@ class _CuPy(Library):
 NUMPY = Library()
 
 
-@functools.cache
-def library_of(kind: type) -> Library:
+def _library_of(kind: type) -> Library:
     modules = {base.__module__.partition(".")[0] for base in kind.__mro__}
     if "torch" in modules:
         return _Torch()
     if "cupy" in modules:
         return _CuPy()
     return _Views() if kind is View else NUMPY
+
+
+library_of: Callable[[type], Library] = functools.cache(_library_of)

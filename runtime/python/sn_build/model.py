@@ -40,7 +40,7 @@ class Model:
         budget: int = 0,
         graphs: bool = True,
     ) -> None:
-        """Opens the model `name` of an output folder, or one package. docs/python.md has the rest."""
+        """Opens the model `name` of an output folder, or one package. See docs/python.md."""
         if budget < 0:
             raise Error("the budget is a number of bytes")
         source = describe_source(weights, aliases, prefix, splat)

@@ -113,7 +113,9 @@ class _Layer:
 
     def bind(self, model: Model, tensors: dict[str, Any]) -> Weights:
         """Weights on a card are borrowed, so they are bound again only if they move."""
-        key = [(x.data_ptr(), x.is_cuda or x.is_inference() or x._version) for x in tensors.values()]
+        key = [
+            (x.data_ptr(), x.is_cuda or x.is_inference() or x._version) for x in tensors.values()
+        ]
         if self.weights is None or key != self.bound_to:
             source = {name: x.detach() for name, x in tensors.items()}
             self.weights, self.bound_to = model.weights(source, aliases=self.aliases), key

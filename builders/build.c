@@ -9,6 +9,7 @@
 #include "builders/checkpoint.h"
 #include "builders/limits.h"
 #include "builders/lock.h"
+#include "cache/stamp.h"
 #include "cache/tree.h"
 #include "runtime/base/file.h"
 #include "runtime/base/path.h"
@@ -34,6 +35,11 @@ static void count_bytes(void *user, int64_t done, int64_t total)
     pthread_mutex_unlock(&build->voice);
 }
 
+static void free_arena(void *arena)
+{
+    sn_arena_free(arena);
+}
+
 sn_status sn_build_open(sn_build **out, sn_arena *arena, const sn_build_options *options,
                         sn_error *err)
 {
@@ -47,6 +53,7 @@ sn_status sn_build_open(sn_build **out, sn_arena *arena, const sn_build_options 
                         .voice = PTHREAD_MUTEX_INITIALIZER};
     build->out_fd = sn_file_open(arena, build->out, O_RDONLY | O_DIRECTORY);
     build->options.jobs = options->jobs ? options->jobs : sn_limits_jobs(sn_limits_read(""));
+    SN_TRY(sn_arena_own(arena, &build->stamp_arena, free_arena, err));
     sem_init(&build->slots, 0, (unsigned)build->options.jobs);
     SN_TRY(sn_store_open(&build->store, arena, options->cache, options->dry_run, err));
     build->net = sn_net_new(arena, &(sn_net_options){options->offline, say,
@@ -55,6 +62,11 @@ sn_status sn_build_open(sn_build **out, sn_arena *arena, const sn_build_options 
     for (size_t i = 0; i < options->remotes.count; i++)
         SN_TRY(sn_remotes_add(&build->remotes, arena, options->remotes.items[i], here, err));
     return SN_OK;
+}
+
+void sn_build_survey(sn_build *build)
+{
+    build->stamps = sn_stamps_read(&build->stamp_arena, build->store, build->out_fd, build->out);
 }
 
 sn_status sn_build_choose(sn_build *build, const sn_artifact *artifacts, size_t count,

@@ -1,6 +1,7 @@
 /*
  * A build: for each chosen artifact keep what is current, else fetch it, else compile it, and then
- * put them all in the output folder. Open it, select, plan, run and place, in that order.
+ * put them all in the output folder. Open it, select, plan, run and place, in that order, and
+ * survey it before the run.
  */
 #pragma once
 
@@ -95,6 +96,7 @@ typedef struct sn_build {
     sn_checkpoint **checkpoints;
     size_t checkpoint_count;
     sn_map stamps;
+    sn_arena stamp_arena;
 
     sem_t slots; /* one for each compiler that may run */
     /* During a run, hold `mutex`, which is recursive, to use `arena` or `known`. */
@@ -107,6 +109,8 @@ typedef struct sn_build {
 sn_status sn_build_open(sn_build **out, sn_arena *arena, const sn_build_options *options,
                         sn_error *err);
 
+/* Reads the output folder's stamps. Another thread may do this while the build is planned. */
+void sn_build_survey(sn_build *build);
 /* Loads the manifest, and makes an item of each artifact that the filter chooses. */
 sn_status sn_build_select(sn_build *build, sn_error *err);
 /* The same for artifacts from elsewhere. */

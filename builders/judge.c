@@ -58,9 +58,10 @@ static const char *compiler_of(const sn_stamp *stamp)
 
 bool sn_judge_quickly(sn_item *item, const sn_task *task)
 {
-    const sn_stamp *stamp = sn_judge_stamp(task->build, item->artifact->file);
+    const sn_stamp *stamp = sn_map_get(&task->build->stamps, item->artifact->file);
 
-    if (!stamp || !sn_digest_equal(&stamp->recipe, &item->recipe) ||
+    if (!stamp || !stamp->intact || task->build->options.unstamped ||
+        !sn_digest_equal(&stamp->recipe, &item->recipe) ||
         objection(task, &stamp->object, compiler_of(stamp)))
         return false;
     item->placed = item->stamped = true;

@@ -195,6 +195,7 @@ sn_status sn_process_run(sn_process *process, sn_arena *arena, sn_error *err)
         forget(&c);
     }
     close(ends[0]);
+    /* NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): forget took `c` off the list */
     return st ? st : judge(&c, process, err);
 }
 

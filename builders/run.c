@@ -74,10 +74,12 @@ static sn_status record(sn_item *item, sn_task *task, sn_error *err)
     cJSON *fields = build->manifest ? sn_json_new(task->arena) : NULL;
     const char *changed = NULL;
     sn_digest recipe = item->recipe;
+    sn_task again = *task;
 
-    task->changed = item->compiler ? &changed : NULL;
+    again.changed = item->compiler ? &changed : NULL;
     if (fields &&
-        (sn_task_recipe(&recipe, fields, task, NULL) || !sn_digest_equal(&recipe, &item->recipe)) &&
+        (sn_task_recipe(&recipe, fields, &again, NULL) ||
+         !sn_digest_equal(&recipe, &item->recipe)) &&
         !changed)
         changed = "a source";
     if (changed)
@@ -114,7 +116,6 @@ static sn_status fetch_item(void *user, size_t index, sn_arena *scratch, sn_erro
     sn_item *item = r->open[index], judged = *item;
     sn_task task = sn_task_make(r->build, item, scratch);
     double start = sn_clock();
-    sn_status st;
 
     if (is_stopping(r))
         return SN_OK;
@@ -124,7 +125,7 @@ static sn_status fetch_item(void *user, size_t index, sn_arena *scratch, sn_erro
         return SN_OK;
     }
     item->reason = judged.reason;
-    if (!(st = download(item, &task, err))) {
+    if (!download(item, &task, err)) {
         finish(r, item, SN_FETCHED, start, NULL);
     } else if (sn_builder_of(item->artifact->model)->downloads) {
         finish(r, item, SN_FAILED, start, err);
@@ -258,7 +259,6 @@ sn_status sn_build_run(sn_build *build, sn_error *err)
              .mutex = PTHREAD_MUTEX_INITIALIZER, .progress = PTHREAD_COND_INITIALIZER};
     sn_arena scratch = {0};
 
-    build->stamps = sn_stamps_read(build->arena, build->store, build->out);
     for (sn_item *item = build->items; item < build->items + build->item_count; item++) {
         sn_task task = sn_task_make(build, item, &scratch);
 

@@ -299,8 +299,8 @@ static sn_status land(batch *b, size_t index, sn_error *err)
     }
     sn_buf_free(&r->reply);
     sn_arena_free(&f->arena);
-    free(f);
     b->flights[index] = b->flights[--b->count];
+    free(f);
     if (b->count)
         sn_net_repay(b->net);
     return st;
@@ -349,6 +349,7 @@ static sn_status collect(batch *b, sn_error *err)
         outcome result;
         flight *f;
 
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): one that has landed sends no message */
         while (b->flights[i]->easy != done->easy_handle)
             i++;
         f = b->flights[i];

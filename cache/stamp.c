@@ -5,12 +5,14 @@
 #include <xxhash.h>
 
 #include "cache/database.h"
+#include "cache/tree.h"
 
 enum { IS_FOLDER = 1, IS_EXECUTABLE = 2, IS_COMPILED = 4 };
 
 struct reading {
     sn_arena *arena;
-    sn_map stamps;
+    sn_stamp **stamps;
+    size_t count;
     sn_words folders;
 };
 
@@ -41,19 +43,27 @@ static void read_stamp(void *user, sqlite3_stmt *row)
     stamp->object.executable = flags & IS_EXECUTABLE;
     stamp->compiled = flags & IS_COMPILED;
     stamp->compiler = sn_arena_strdup(reading->arena, sn_database_text(row, 6));
-    *sn_map_slot(&reading->stamps, reading->arena, stamp->file) = stamp;
+    *SN_PUSH(reading->arena, reading->stamps, reading->count) = stamp;
 }
 
-sn_map sn_stamps_read(sn_arena *arena, sn_store *store, const char *folder)
+sn_map sn_stamps_read(sn_arena *arena, sn_store *store, int at, const char *folder)
 {
     struct reading reading = {arena};
+    sn_map stamps = {0};
     sn_cell id = folder_id(folder);
 
     sn_database_read(sn_store_database(store),
                      "SELECT file, signature, recipe, sha256, size, flags, compiler FROM stamps "
                      "WHERE folder = ?",
                      &id, 1, read_stamp, &reading);
-    return reading.stamps;
+    sn_database_release(sn_store_database(store));
+    for (size_t i = 0; i < reading.count; i++) {
+        sn_stamp *stamp = reading.stamps[i];
+
+        stamp->intact = stamp->signature == sn_tree_signature(at, folder, stamp->file);
+        *sn_map_slot(&stamps, arena, stamp->file) = stamp;
+    }
+    return stamps;
 }
 
 void sn_stamp_write(sn_store *store, const char *folder, const sn_stamp *stamp, const char *stem,

@@ -11,10 +11,11 @@ typedef struct sn_stamp {
     sn_object object;
     bool compiled; /* here; else it was fetched */
     const char *compiler;
+    bool intact; /* when it was read, the file still had the signature */
 } sn_stamp;
 
-/* Maps each stamped file of the absolute `folder` to its sn_stamp. */
-sn_map sn_stamps_read(sn_arena *arena, sn_store *store, const char *folder);
+/* Maps each stamped file of the absolute `folder`, which is open as `at`, to its sn_stamp. */
+sn_map sn_stamps_read(sn_arena *arena, sn_store *store, int at, const char *folder);
 
 /* These take effect when the store closes. */
 void sn_stamp_write(sn_store *store, const char *folder, const sn_stamp *stamp, const char *stem,

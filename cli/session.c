@@ -10,6 +10,7 @@
 #include "builders/process.h"
 #include "cli/progress.h"
 #include "runtime/base/clock.h"
+#include "runtime/base/crew.h"
 #include "runtime/base/path.h"
 #include "runtime/device/card.h"
 
@@ -130,23 +131,45 @@ static const char *store_for_pod(const sn_cli *cli, const sn_build_options *opti
     return sn_path_join(cli->arena, options->out, ".sn-store");
 }
 
+static bool needs_no_manifest(const sn_build_options *options)
+{
+    return options->locked && options->mode == SN_MODE_FETCH;
+}
+
+typedef struct planning {
+    sn_cli *cli;
+    sn_build *build;
+} planning;
+
+/* With nothing to do, planning and the survey each take about half of a build's time. */
+static sn_status plan_or_survey(void *user, size_t half, sn_arena *scratch, sn_error *err)
+{
+    const planning *p = user;
+    sn_status st;
+
+    (void)scratch;
+    if (half) {
+        sn_build_survey(p->build);
+        return SN_OK;
+    }
+    if (needs_no_manifest(&p->build->options))
+        return sn_cli_refuse(p->cli, sn_lock_plan(p->build, err));
+    SN_TRY(sn_cli_refuse(p->cli, sn_build_select(p->build, err)));
+    st = sn_build_plan(p->build, err);
+    return st == SN_ERR_INVALID || st == SN_ERR_UNSUPPORTED ||
+                   (st == SN_ERR_NOT_FOUND && !strstr(err->message, "://"))
+               ? sn_cli_refuse(p->cli, st)
+               : st;
+}
+
 sn_status sn_session_plan(sn_build **out, sn_cli *cli, const sn_build_options *options,
                           sn_error *err)
 {
     sn_build_options own = *options;
-    bool alone = own.locked && own.mode == SN_MODE_FETCH;
-    sn_status st;
 
-    own.cache = alone ? store_for_pod(cli, options) : own.cache;
+    own.cache = needs_no_manifest(options) ? store_for_pod(cli, options) : own.cache;
     SN_TRY(sn_session_open(out, cli, &own, err));
-    if (alone)
-        return sn_cli_refuse(cli, sn_lock_plan(*out, err));
-    SN_TRY(sn_cli_refuse(cli, sn_build_select(*out, err)));
-    st = sn_build_plan(*out, err);
-    return st == SN_ERR_INVALID || st == SN_ERR_UNSUPPORTED ||
-                   (st == SN_ERR_NOT_FOUND && !strstr(err->message, "://"))
-               ? sn_cli_refuse(cli, st)
-               : st;
+    return sn_crew_run(2, 2, plan_or_survey, &(planning){cli, *out}, err);
 }
 
 static void print_json(const sn_build *build, const sn_cli *cli)

@@ -165,7 +165,7 @@ static sn_status name_files(sn_manifest *manifest, sn_arena *arena, sn_arena *sc
         SN_TRY(claim(&files, scratch, manifest, each, "file", each->file, err));
     }
     for (const sn_artifact *each = manifest->artifacts; each < end; each++)
-        for (const char *folder = each->file; strchr(folder, '/');) {
+        for (const char *folder = each->file; folder && strchr(folder, '/');) {
             const sn_artifact *other = sn_map_get(&files, folder = sn_path_folder(scratch, folder));
 
             if (other)

@@ -167,6 +167,7 @@ static sn_status check_toolchain(const sn_json *doc, const cJSON *node, sn_error
     return check_pair(doc, node, (const char *[]){"version", "probe", NULL}, check_command, err);
 }
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the members are in reading order */
 static const struct field {
     const char *key;
     int kinds;
@@ -187,6 +188,7 @@ static const struct field {
     {"weights", GRAPH, check_text, FILLED},
     {"outputs", GRAPH, check_texts},
     {"tiles", GRAPH, check_tiles},
+    {"cublaslt", GRAPH, check_flag},
 
     {"source", SOURCE, check_text, FILLED},
     {"compiler", SOURCE, check_compiler},

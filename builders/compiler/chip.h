@@ -11,6 +11,7 @@ typedef struct sn_chip {
     /* The rest is only for the cost model, and is that of the target's usual card. */
     int sms;
     double operations; /* 16-bit, a clock, of one multiprocessor in the target's loop */
+    double peak;       /* the same for cuBLASLt */
     double bandwidth;  /* bytes a clock from the card's memory */
 } sn_chip;
 

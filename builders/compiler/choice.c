@@ -54,7 +54,7 @@ static size_t cheapest(double *costs, const sn_tiles *tiles, const sn_lowering *
     size_t best = 0;
 
     for (size_t i = 0; i < tiles->count; i++)
-        if ((costs[i] = job->kind->cost(l, job, &tiles->items[i], point)) < costs[best])
+        if ((costs[i] = tiles->items[i].kind->cost(l, job, &tiles->items[i], point)) < costs[best])
             best = i;
     return best;
 }
@@ -143,6 +143,10 @@ static sn_status decide(sn_choice *choice, const sn_compile_request *request, co
     sn_tiles tiles = {0};
 
     job->kind->list(&tiles, l, job);
+    for (size_t i = 0; i < tiles.count; i++)
+        tiles.items[i].kind = job->kind;
+    if (request->cublaslt && job->part_count && job->parts[0]->product_count)
+        sn_job_library_gemm.list(&tiles, l, job);
     if (!tiles.count)
         return sn_fail(l->err, SN_ERR_UNSUPPORTED, "%s: no tile fits %s", site->name,
                        request->target);

@@ -6,6 +6,7 @@
 #include "builders/compiler/ports.h"
 #include "builders/compiler/row_op.h"
 #include "runtime/base/dtype.h"
+#include "runtime/device/cublas.h"
 #include "runtime/graph/op.h"
 
 typedef struct compiler {
@@ -15,6 +16,7 @@ typedef struct compiler {
     cJSON *kernels;
     sn_map numbers; /* from a kernel's text to its number, counting from 1 */
     sn_words faults;
+    bool cublas; /* a launch calls it */
 } compiler;
 
 static size_t add_kernel(compiler *c, sn_unit *unit, const sn_job *job, const char *label)
@@ -71,33 +73,53 @@ static const char *bytes_of(sn_arena *arena, const sn_job *job)
     return sum;
 }
 
-static cJSON *add_launch(compiler *c, cJSON *launches, const sn_lowering *l, const sn_job *job,
-                         const sn_job_summary *summary, const sn_tile *tile)
+static cJSON *add_entry(cJSON *launches, cJSON *launch, const sn_job *job,
+                        const sn_job_summary *summary, const char *when)
 {
-    cJSON *launch = sn_json_append(launches);
+    cJSON_AddItemToArray(launches, launch);
+    cJSON_AddStringToObject(launch, "name", summary->name);
+    cJSON_AddStringToObject(launch, "class", job->kind->class);
+    if (when)
+        cJSON_AddStringToObject(launch, "when", when);
+    return launch;
+}
+
+/* Gives the number of its kernel. */
+static size_t add_launch(compiler *c, cJSON *launches, sn_lowering *l, const sn_job *job,
+                         const sn_job_summary *summary, const sn_tile *tile, const char *when)
+{
     sn_unit unit = {l,
                     c->arena,
                     .args = cJSON_CreateArray(),
+                    .before = cJSON_CreateArray(),
                     .grid = {"1", "1", "1"},
                     .block = {tile->threads, 1, 1},
                     .shared = tile->shared,
                     .resident = tile->resident};
     const char *label = tile->name ? sn_arena_printf(c->arena, "%s, %s", summary->label, tile->name)
                                    : summary->label;
+    const char *flops = summary->flops;
+    cJSON *launch;
+    size_t kernel;
 
-    job->kind->write(&unit, job, tile);
-    cJSON_AddStringToObject(launch, "name", summary->name);
-    cJSON_AddStringToObject(launch, "class", job->kind->class);
-    cJSON_AddStringToObject(launch, "flops", summary->flops);
+    tile->kind->write(&unit, job, tile);
+    while ((launch = cJSON_DetachItemFromArray(unit.before, 0))) {
+        add_entry(launches, launch, job, summary, when);
+        c->cublas = true, flops = "0";
+    }
+    kernel = add_kernel(c, &unit, job, label);
+    launch = add_entry(launches, cJSON_CreateObject(), job, summary, when);
+    cJSON_AddStringToObject(launch, "flops", flops);
     cJSON_AddStringToObject(launch, "bytes", bytes_of(c->arena, job));
-    cJSON_AddNumberToObject(launch, "kernel", (double)add_kernel(c, &unit, job, label));
+    cJSON_AddNumberToObject(launch, "kernel", (double)kernel);
     cJSON_AddItemToObject(launch, "grid", cJSON_CreateStringArray(unit.grid, 3));
     cJSON_AddItemToObject(launch, "args", unit.args);
+    cJSON_Delete(unit.before);
     sn_buf_free(&unit.config);
-    return launch;
+    return kernel;
 }
 
-static sn_status add_job(compiler *c, cJSON *launches, const sn_lowering *l, sn_job *job)
+static sn_status add_job(compiler *c, cJSON *launches, sn_lowering *l, sn_job *job)
 {
     sn_choice *choice;
     sn_job_summary summary;
@@ -105,21 +127,19 @@ static sn_status add_job(compiler *c, cJSON *launches, const sn_lowering *l, sn_
     sn_row_programs_write(l, job);
     SN_TRY(job->kind->summarise(&summary, l, job));
     if (!job->kind->list) {
-        add_launch(c, launches, l, job, &summary, &(sn_tile){0});
+        add_launch(c, launches, l, job, &summary, &(sn_tile){.kind = job->kind}, NULL);
         return SN_OK;
     }
     SN_TRY(sn_choose(&choice, &c->chooser, l, job, &summary));
     for (size_t i = 0; i < choice->count; i++) {
-        cJSON *launch = add_launch(c, launches, l, job, &summary, choice->stretches[i].tile);
         const char *when = sn_arena_printf(c->arena, "%s>%" PRId64, summary.rows,
                                            i ? choice->stretches[i - 1].rows : 0);
 
-        choice->site.kernel = (size_t)sn_json_get(launch, "kernel")->valueint;
         if (i + 1 < choice->count)
             when = sn_arena_printf(c->arena, "%s&&%s<=%" PRId64, when, summary.rows,
                                    choice->stretches[i].rows);
-        if (choice->count > 1)
-            cJSON_AddStringToObject(launch, "when", when);
+        choice->site.kernel = add_launch(c, launches, l, job, &summary, choice->stretches[i].tile,
+                                         choice->count > 1 ? when : NULL);
     }
     return SN_OK;
 }
@@ -139,10 +159,10 @@ static sn_status add_function(compiler *c, cJSON *entry, sn_lowering *l)
     sn_assign_slots(l);
     cJSON_AddStringToObject(entry, "name", l->function->name);
     sn_ports_of_function(entry, l->function);
-    cJSON_AddItemToObject(entry, "slots", words_json(l->slots));
     launches = cJSON_AddArrayToObject(entry, "launches");
     for (size_t i = 0; i < l->job_count; i++)
         SN_TRY(add_job(c, launches, l, l->jobs[i]));
+    cJSON_AddItemToObject(entry, "slots", words_json(l->slots));
     return SN_OK;
 }
 
@@ -165,5 +185,8 @@ sn_status sn_compile(sn_program *out, sn_arena *arena, const sn_compile_request 
             add_function(&c, sn_json_append(functions),
                          &(sn_lowering){arena, graph, &graph->functions[i], chip, &c.faults, err}));
     cJSON_AddItemToObject(plan, "faults", words_json(c.faults));
+    if (c.cublas)
+        cJSON_AddItemToObject(plan, "libraries",
+                              words_json((sn_words){(const char *[]){SN_CUBLAS}, 1}));
     return sn_chooser_finish(&c.chooser, arena, err);
 }

@@ -36,6 +36,8 @@ typedef struct sn_program {
     size_t site_count;
 } sn_program;
 
+#define SN_LIBRARY_TILE "cublaslt"
+
 typedef struct sn_compile_request {
     const sn_graph *graph;
     const char *target;
@@ -44,6 +46,7 @@ typedef struct sn_compile_request {
      * for. A pin that does not fit the graph is an error; a tuned choice that does not is left out.
      */
     const cJSON *pins, *tuned;
+    bool cublaslt; /* a GEMM may take SN_LIBRARY_TILE */
 } sn_compile_request;
 
 /* A pure function of the request, which needs no CUDA. The program lives in the arena. */

@@ -33,7 +33,7 @@ typedef struct fusion {
 
 const sn_value *sn_value_base(const sn_value *value)
 {
-    while (value && value->producer && !strcmp(value->producer->op->name, "reshape"))
+    while (value->producer && !strcmp(value->producer->op->name, "reshape"))
         value = value->producer->inputs[0];
     return value;
 }

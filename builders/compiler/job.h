@@ -59,9 +59,13 @@ typedef struct sn_lowering {
     sn_job **jobs;
     size_t job_count;
     sn_words slots; /* their sizes */
+    struct sn_spare {
+        sn_buffer *buffer;
+        sn_words sizes;
+    } spares[SN_MAX_PARTS + 1];
 } sn_lowering;
 
-/* The value whose elements this one has: itself, unless it is a reshape. NULL stays NULL. */
+/* The value whose elements this one has: itself, unless it is a reshape. */
 const sn_value *sn_value_base(const sn_value *value);
 /* The buffer of a stored value, or of a reshape of one. */
 sn_buffer *sn_lowering_buffer(const sn_lowering *l, const sn_value *value);
@@ -72,3 +76,9 @@ sn_status sn_fuse(sn_lowering *l);
 void sn_merge(sn_lowering *l);
 /* Gives each scratch buffer a slot, which buffers whose lives do not meet may share. */
 void sn_assign_slots(sn_lowering *l);
+/*
+ * After that, one of the slots that hold nothing from one job to the next, grown to `bytes`. Its
+ * elements are like those of `value`.
+ */
+const sn_buffer *sn_spare_slot(sn_lowering *l, size_t which, const sn_value *value,
+                               const char *bytes);

@@ -12,6 +12,7 @@ typedef struct sn_tile {
     int split;
     bool pair;
     int threads, shared, resident;
+    const struct sn_job_kind *kind; /* which costs and writes it */
 } sn_tile;
 
 typedef struct sn_tiles {
@@ -37,7 +38,7 @@ typedef struct sn_job_kind {
 } sn_job_kind;
 
 extern const sn_job_kind sn_job_rows, sn_job_foreign;
-extern const sn_job_kind sn_job_hopper_gemm, sn_job_portable_gemm;
+extern const sn_job_kind sn_job_hopper_gemm, sn_job_portable_gemm, sn_job_library_gemm;
 extern const sn_job_kind sn_job_hopper_attention, sn_job_portable_attention;
 
 /* An expression's value with the graph's axes at `point`. */

@@ -62,3 +62,23 @@ void sn_assign_slots(sn_lowering *l)
     for (size_t i = 0; i < count; i++)
         sn_words_add(&l->slots, l->arena, sn_size_text(l->arena, slots[i].bytes));
 }
+
+const sn_buffer *sn_spare_slot(sn_lowering *l, size_t which, const sn_value *value,
+                               const char *bytes)
+{
+    struct sn_spare *spare = &l->spares[which];
+
+    if (!spare->buffer) {
+        spare->buffer = SN_NEW(l->arena, sn_buffer, 1);
+        *spare->buffer = (sn_buffer){"slot", l->slots.count, l->buffer_count, value};
+        *SN_PUSH(l->arena, l->buffers, l->buffer_count) = spare->buffer;
+        sn_words_add(&l->slots, l->arena, "0");
+    }
+    if (!sn_words_has(spare->sizes, bytes)) {
+        const char **size = &l->slots.items[spare->buffer->index];
+
+        *size = sn_arena_printf(l->arena, "max(%s,%s)", *size, bytes);
+        sn_words_add(&spare->sizes, l->arena, bytes);
+    }
+    return spare->buffer;
+}

@@ -10,13 +10,14 @@
 #include "runtime/base/buf.h"
 
 typedef struct sn_unit {
-    const sn_lowering *l;
+    sn_lowering *l;
     sn_arena *arena;
     const char *header; /* that has the kernel's loop */
     int wgmma[2];       /* the widths that it needs of `shared` and of `held`; 0 for none */
     sn_buf config;      /* members of `struct C` */
     const char *call;   /* the entry point's one statement */
     cJSON *args;        /* starts with the tensor maps, which the source calls map0 and so on */
+    cJSON *before;      /* calls of a library, which run ahead of the kernel */
     const char *grid[3];
     int block[3], shared, resident, cluster;
 } sn_unit;

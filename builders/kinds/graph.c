@@ -117,7 +117,8 @@ sn_compile_request sn_graph_task_target(const sn_task *task)
 {
     const char *target = sn_artifact_axis(task->item->artifact, "arch")->text;
 
-    return (sn_compile_request){NULL, target, sn_json_get(sn_task_get(task, "tiles"), target)};
+    return (sn_compile_request){NULL, target, sn_json_get(sn_task_get(task, "tiles"), target),
+                                .cublaslt = cJSON_IsTrue(sn_task_get(task, "cublaslt"))};
 }
 
 static void key_text(sn_key *key, const char *label, const char *text, size_t size)
@@ -159,6 +160,7 @@ static sn_status key_graph(sn_key *key, const sn_task *task, sn_error *err)
     key_members(key, task, "the pin of", sn_graph_task_target(task).pins);
     key_members(key, task, "the tuning of", tuned);
     sn_task_key(key, task, "outputs");
+    sn_task_key(key, task, "cublaslt");
     return SN_OK;
 }
 

@@ -158,8 +158,13 @@ static void add_sweep(tuning *t, const sn_site *site, bool all)
     for (size_t i = 0; i < site->tile_count; i++)
         sweep->candidates[i] = (sn_candidate){site->tiles[i], .ratio = 1, site->costs[i]};
     qsort(sweep->candidates, sweep->count, sizeof *sweep->candidates, by_estimate);
-    if (!all && sweep->count > t->tuner->breadth)
-        sweep->count = t->tuner->breadth;
+    if (all || sweep->count <= t->tuner->breadth)
+        return;
+    /* The cost model knows least about the library, so that is always timed. */
+    sweep->count = t->tuner->breadth;
+    for (size_t i = sweep->count; i < site->tile_count; i++)
+        if (!strcmp(sweep->candidates[i].tile, SN_LIBRARY_TILE))
+            sweep->candidates[sweep->count++] = sweep->candidates[i];
 }
 
 /* Gives each sweep the best of its entries, if that beats the base. */

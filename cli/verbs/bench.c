@@ -135,7 +135,7 @@ static sn_status time_all(const bench *b, const sn_model_choice *choice, sn_erro
 
         points[i] = sn_ladder_request(catalogue);
         for (size_t j = 0; j < points[i].count; j++)
-            points[i].axes[j].value = strcmp(extents[j].name, "batch") &&
+            points[i].axes[j].value = strcmp(extents[j].name, "batch") != 0 &&
                                               extents[j].min <= USUAL_SIZE &&
                                               USUAL_SIZE <= extents[j].max
                                           ? USUAL_SIZE

@@ -22,11 +22,13 @@ static void print_launches(const sn_plan *plan, const sn_routine *routine, sn_ar
     size_t *counts = SN_NEW(arena, size_t, plan->kernel_count);
 
     for (size_t i = 0; i < routine->launch_count; i++)
-        counts[routine->launches[i].kernel]++;
+        counts[routine->launches[i].kernel] += !routine->launches[i].library;
     for (const sn_launch *launch = routine->launches;
          launch < routine->launches + routine->launch_count; launch++) {
         bool always = launch->when[0] == '1' && !launch->when[1];
 
+        if (launch->library)
+            continue;
         if (counts[launch->kernel])
             printf("  %4zu x  %s: %s%s%s\n", counts[launch->kernel], launch->name,
                    plan->kernels[launch->kernel].label, always ? "" : ", when ",
@@ -43,6 +45,8 @@ static void print_package(const sn_package *package, const sn_plan *plan, sn_are
            "later\nversion   %s\nrecipe    %s\n",
            id->stem, sn_json_print(arena, id->axes, false), id->target, id->driver / 1000,
            id->driver % 1000 / 10, *id->version ? id->version : "none", id->key);
+    if (id->cublas)
+        puts("needs     cuBLASLt");
     printf("kernels   %zu, in a file of %s\n", plan->kernel_count,
            sn_format_bytes((double)package->container->file->size).text);
     printf("weights   %zu, %s on the card\n", plan->weights.count,

@@ -30,7 +30,9 @@ const cJSON *sn_graph_config_terms(cJSON *read, sn_arena *arena, const sn_graph_
     const cJSON *keys = sn_json_get(request->file->doc->root, "config"), *key, *path;
     cJSON *terms = sn_json_new(arena);
 
-    cJSON_ArrayForEach (key, (cJSON_IsObject(keys) ? keys : NULL)) {
+    if (!cJSON_IsObject(keys))
+        return terms;
+    cJSON_ArrayForEach (key, keys) {
         const cJSON *given = sn_json_get(key, "from"), *first = NULL;
         cJSON *term = cJSON_AddObjectToObject(terms, key->string);
         cJSON *from = given ? cJSON_Duplicate(given, true)

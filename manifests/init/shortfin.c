@@ -151,7 +151,7 @@ static sn_status choose_targets(sdxl *s)
     sn_json_own(s->arena, s->archs = cJSON_CreateArray(), NULL);
     if (!given)
         cJSON_AddItemToArray(s->archs, cJSON_CreateString("gfx942"));
-    s->backend = given ? NULL : backends;
+    s->backend = backends;
     cJSON_ArrayForEach (item, given) {
         const char *arch = cJSON_IsString(item) ? item->valuestring : "";
         const struct backend *backend = backends;
@@ -162,7 +162,7 @@ static sn_status choose_targets(sdxl *s)
         if (!*backend->start && strncmp(arch, "cpu-", 4) != 0)
             return sn_fail(s->init->err, SN_ERR_INVALID,
                            "IREE's targets are like gfx942, sm_90 or cpu-host, not \"%s\"", arch);
-        if (s->backend && s->backend != backend)
+        if (item != given->child && s->backend != backend)
             return sn_fail(s->init->err, SN_ERR_INVALID,
                            "one manifest takes one kind of target, as each has its own flags");
         s->backend = backend;

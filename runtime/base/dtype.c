@@ -181,7 +181,7 @@ WITH_F16C static bool convert_chunk(void *restrict out, sn_dtype to, const void 
 
     if (from == SN_F16)
         widen_f16c(widened, in);
-    for (size_t i = 0; from == SN_BF16 && i < CHUNK; i++)
+    for (size_t i = 0; from != SN_F16 && from != SN_F32 && i < CHUNK; i++)
         widened[i] = (uint32_t)((const loose16 *)in)[i] << 16;
     if (to == SN_F32)
         return true;

@@ -301,7 +301,7 @@ cJSON *sn_json_new(sn_arena *arena)
 const cJSON *sn_json_at(const cJSON *object, const char *path)
 {
     size_t length = strcspn(path, ".");
-    const cJSON *member = cJSON_IsObject(object) ? object->child : NULL;
+    const cJSON *member = object && cJSON_IsObject(object) ? object->child : NULL;
 
     while (member && (strncmp(member->string, path, length) != 0 || member->string[length]))
         member = member->next;

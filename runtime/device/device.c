@@ -28,6 +28,7 @@ void sn_device_close(sn_device *device)
 {
     bool entered = !sn_device_enter(device, NULL);
 
+    sn_cublas_close(device->cublas);
     sn_arena_free(&device->arena);
     if (entered)
         sn_device_leave(device);
@@ -192,6 +193,17 @@ sn_status sn_device_kernel(sn_cu_function **out, sn_device *device, sn_span cubi
 
     pthread_mutex_lock(&device->lock);
     st = find_or_load(out, device, cubin, entry, shared, err);
+    pthread_mutex_unlock(&device->lock);
+    return st;
+}
+
+sn_status sn_device_cublas(sn_cublas **out, sn_device *device, sn_error *err)
+{
+    sn_status st;
+
+    pthread_mutex_lock(&device->lock);
+    st = device->cublas ? SN_OK : sn_cublas_open(&device->cublas, err);
+    *out = device->cublas;
     pthread_mutex_unlock(&device->lock);
     return st;
 }

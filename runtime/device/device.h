@@ -10,7 +10,7 @@
 #include "runtime/base/file.h"
 #include "runtime/base/map.h"
 #include "runtime/device/card.h"
-#include "runtime/device/driver.h"
+#include "runtime/device/cublas.h"
 
 enum { SN_DEVICE_ALIGNMENT = 256, SN_POINTER_ALIGNMENT = 16 };
 
@@ -20,9 +20,10 @@ typedef struct sn_device {
     sn_card card;
     size_t budget; /* 0 for none */
     atomic_size_t used;
-    pthread_mutex_t lock; /* guards `arena` and `kernels` */
+    pthread_mutex_t lock; /* guards the rest */
     sn_arena arena;
     sn_map kernels;
+    sn_cublas *cublas;
 } sn_device;
 
 #define SN_DEVICE_INIT                                                                             \
@@ -64,3 +65,6 @@ sn_status sn_device_check_host(const sn_device *device, const sn_tensor *tensor,
 /* The entry point of a cubin, ready for `shared` bytes of dynamic shared memory. */
 sn_status sn_device_kernel(sn_cu_function **out, sn_device *device, sn_span cubin,
                            const char *entry, unsigned shared, sn_error *err);
+
+/* Loads cuBLASLt, once. */
+sn_status sn_device_cublas(sn_cublas **out, sn_device *device, sn_error *err);

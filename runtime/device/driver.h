@@ -39,6 +39,7 @@ enum {
 
     SN_CU_HOST_DEVICE_MAP = 2,
     SN_CU_STREAM_NON_BLOCKING = 1,
+    SN_CU_CAPTURE_RELAXED = 2,
     SN_CU_EVENT_NO_TIMING = 2,
     SN_CU_LAUNCH_PROGRAMMATIC = 6,
     SN_CU_PORT_PROGRAMMATIC = 1,
@@ -132,6 +133,8 @@ typedef struct sn_cu_map {
     X(StreamSynchronize, , (sn_cu_stream *)) \
     X(StreamWaitEvent, , (sn_cu_stream *, sn_cu_event *, unsigned)) \
     X(StreamIsCapturing, , (sn_cu_stream *, int *)) \
+    X(StreamBeginCapture, _v2, (sn_cu_stream *, int)) \
+    X(StreamEndCapture, , (sn_cu_stream *, sn_cu_graph **)) \
     X(EventCreate, , (sn_cu_event **, unsigned)) \
     X(EventDestroy, _v2, (sn_cu_event *)) \
     X(EventRecord, , (sn_cu_event *, sn_cu_stream *)) \
@@ -141,6 +144,9 @@ typedef struct sn_cu_map {
     X(GraphDestroy, , (sn_cu_graph *)) \
     X(GraphAddKernelNode, _v2, (sn_cu_node **, sn_cu_graph *, sn_cu_node *const *, size_t, \
                                 const sn_cu_kernel_node *)) \
+    X(GraphAddChildGraphNode, , (sn_cu_node **, sn_cu_graph *, sn_cu_node *const *, size_t, \
+                                 sn_cu_graph *)) \
+    X(GraphExecChildGraphNodeSetParams, , (sn_cu_exec *, sn_cu_node *, sn_cu_graph *)) \
     X(GraphAddDependencies, _v2, (sn_cu_graph *, sn_cu_node *const *, sn_cu_node *const *, \
                                   const sn_cu_edge *, size_t)) \
     X(GraphInstantiateWithFlags, , (sn_cu_exec **, sn_cu_graph *, unsigned long long)) \

@@ -308,7 +308,7 @@ static sn_status admit(sn_bank *bank, text *t, int64_t capacity, sn_error *err)
     find_gap(&start, bank, t->count);
     SN_TRY(copy(bank, span_of(bank, &bank->block, start, t->count),
                 sn_bytes(t->bytes, (size_t)t->count * bank->token_bytes, false), err));
-    while (*link != t)
+    while (*link && *link != t)
         link = &(*link)->next;
     *link = t->next;
     link = find_gap(&t->start, bank, t->count);

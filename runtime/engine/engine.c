@@ -147,6 +147,21 @@ static sn_status choose_packages(opening *o, sn_error *err)
                : map_weights(engine, err);
 }
 
+/* A package that needs a missing library is refused now, and not at its first call. */
+static sn_status load_libraries(sn_engine *engine, const sn_identity *identity, sn_error *err)
+{
+    sn_cublas *cublas;
+    sn_status st;
+
+    if (!identity->cublas || !engine->device.context)
+        return SN_OK;
+    SN_TRY(sn_device_enter(&engine->device, err));
+    if ((st = sn_device_cublas(&cublas, &engine->device, err)))
+        sn_error_prefix(err, "%s", identity->stem);
+    sn_device_leave(&engine->device);
+    return st;
+}
+
 static sn_status open_engine(opening *o, sn_error *err)
 {
     sn_engine *engine = o->engine;
@@ -156,8 +171,10 @@ static sn_status open_engine(opening *o, sn_error *err)
     sn_arena_free(&o->lock);
     SN_TRY(st);
     SN_TRY(SN_ALLOCATE(engine->variants, &engine->arena, engine->catalogue.count, err));
-    for (size_t i = 0; i < engine->catalogue.count; i++)
+    for (size_t i = 0; i < engine->catalogue.count; i++) {
         engine->variants[i].package = engine->catalogue.offers[i].package;
+        SN_TRY(load_libraries(engine, &engine->variants[i].package->identity, err));
+    }
     SN_TRY(sn_variant_load(engine->variants, engine, err));
     engine->plan = engine->variants->plan;
     for (const sn_routine *routine = engine->plan->routines;

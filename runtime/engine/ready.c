@@ -52,8 +52,10 @@ static sn_status prepare(sn_ready *ready, sn_context *context, const sn_routine 
                             context->engine->device.card.sms, err));
     SN_TRY(SN_ALLOCATE(ready->addresses, &ready->arena, routine->first[SN_BUFFER_KINDS], err));
     for (sn_step *step = schedule->steps; step < schedule->steps + schedule->step_count; step++)
-        SN_TRY(sn_variant_kernel(&step->call.function, ready->variant, context->engine,
-                                 step->launch->kernel, err));
+        SN_TRY(step->launch->library
+                   ? sn_device_cublas(&step->cublas, &context->engine->device, err)
+                   : sn_variant_kernel(&step->call.function, ready->variant, context->engine,
+                                       step->launch->kernel, err));
     context->report.seconds.kernels += sn_clock() - start;
     return SN_OK;
 }

@@ -265,12 +265,13 @@ static sn_status profile(sn_launch_time **out, size_t *count, sn_arena *arena, s
         st = time_median(&so_far, trial, &replay, 4e-3, err);
         sn_replay_free(&replay);
         SN_TRY(st);
-        (*out)[i] = (sn_launch_time){launch->name,
-                                     launch->class,
-                                     ready->variant->plan->kernels[launch->kernel].label,
-                                     evaluate(launch->flops, &ready->point),
-                                     evaluate(launch->bytes, &ready->point),
-                                     fmax(0, so_far - before)};
+        (*out)[i] = (sn_launch_time){
+            launch->name,
+            launch->class,
+            launch->library ? SN_CUBLAS : ready->variant->plan->kernels[launch->kernel].label,
+            evaluate(launch->flops, &ready->point),
+            evaluate(launch->bytes, &ready->point),
+            fmax(0, so_far - before)};
         before = fmax(before, so_far);
     }
     return SN_OK;

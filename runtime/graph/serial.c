@@ -115,9 +115,11 @@ static void put_graph(writer *w, cJSON *root, const sn_graph *graph)
 sn_status sn_graph_to_json(const cJSON **out, sn_arena *arena, const sn_graph *graph, sn_error *err)
 {
     writer w = {SN_NEW(arena, size_t, graph->value_count)};
-    cJSON *root = w.numbers ? cJSON_CreateObject() : NULL;
+    cJSON *root;
 
-    SN_TRY(sn_json_own(arena, root, err));
+    if (!w.numbers)
+        return sn_fail_memory(err);
+    SN_TRY(sn_json_own(arena, root = cJSON_CreateObject(), err));
     put_graph(&w, root, graph);
     *out = root;
     return w.failed ? sn_fail_memory(err) : SN_OK;

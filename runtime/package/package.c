@@ -52,6 +52,7 @@ static sn_status add_identity(writer *w, const sn_package_contents *contents, sn
 {
     const sn_identity *id = &contents->identity;
     const cJSON *extents = sn_json_get(contents->plan, "axes");
+    const cJSON *libraries = sn_json_get(contents->plan, "libraries");
     cJSON *tree = cJSON_CreateObject();
 
     SN_TRY(sn_json_own(&w->arena, tree, err));
@@ -63,6 +64,8 @@ static sn_status add_identity(writer *w, const sn_package_contents *contents, sn
         !cJSON_AddNumberToObject(tree, "driver", id->driver) ||
         !cJSON_AddStringToObject(tree, "version", id->version) ||
         !cJSON_AddStringToObject(tree, "key", id->key) ||
+        (libraries &&
+         !cJSON_AddItemToObject(tree, "libraries", cJSON_Duplicate(libraries, true))) ||
         (id->config && !cJSON_AddItemToObject(tree, "config", cJSON_Duplicate(id->config, true))))
         return sn_fail_memory(err);
     return add_json(w, "identity", tree, err);
@@ -160,6 +163,7 @@ static sn_status read_identity(sn_identity *id, const sn_json *doc, sn_error *er
     SN_TRY(sn_json_string(&id->key, doc, doc->root, "key", err));
     id->driver = driver > INT_MAX ? INT_MAX : (int)driver;
     id->config = sn_json_get(doc->root, "config");
+    id->cublas = sn_json_get(doc->root, "libraries") != NULL;
     return SN_OK;
 }
 

@@ -11,6 +11,7 @@ typedef struct sn_identity {
     int driver;                /* the least CUDA version of the driver: 13000 */
     const cJSON *axes;         /* as the index has them */
     const cJSON *config;       /* what the graph was expanded for; may be NULL */
+    bool cublas;               /* its plan calls cuBLASLt */
 } sn_identity;
 
 typedef struct sn_package_contents {

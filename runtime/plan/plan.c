@@ -5,6 +5,7 @@
 
 #include "runtime/base/dtype.h"
 #include "runtime/base/expr.h"
+#include "runtime/device/cublas.h"
 
 typedef struct reader {
     sn_arena *arena;
@@ -216,26 +217,38 @@ static sn_status read_argument(sn_argument *arg, const reader *r, const sn_routi
     return arg->kind == SN_ARGUMENT_MAP ? read_map(arg, r, node) : SN_OK;
 }
 
+static sn_status read_product(sn_launch *launch, const reader *r, const cJSON *node)
+{
+    enum { POINTERS = 4, SIZES = 4 };
+    bool fits = launch->argument_count == POINTERS + SIZES;
+
+    for (size_t i = 0; fits && i < launch->argument_count; i++)
+        fits = launch->arguments[i].kind == (i < POINTERS ? SN_ARGUMENT_POINTER : SN_ARGUMENT_I64);
+    if (!fits || strcmp(text_or(node, "library", ""), SN_CUBLAS) != 0 ||
+        !sn_dtype_parse(&launch->dtype, text_or(node, "dtype", "")))
+        return sn_json_fail(r->err, r->doc, node, "is not a call of " SN_CUBLAS);
+    launch->library = true;
+    return SN_OK;
+}
+
 static sn_status read_launch(sn_launch *launch, const reader *r, const sn_routine *routine,
                              const cJSON *node)
 {
     const cJSON *list = sn_json_get(node, "args"), *item;
     uint32_t kernel;
 
-    SN_TRY(read_number(&kernel, r, node, "kernel"));
-    if (kernel >= r->plan->kernel_count)
-        return sn_json_fail(r->err, r->doc, node, "there is no kernel %u", kernel);
-    *launch = (sn_launch){text_or(node, "name", r->plan->kernels[kernel].entry),
-                          text_or(node, "class", "other"),
-                          text_or(node, "flops", "0"),
-                          text_or(node, "bytes", "0"),
-                          text_or(node, "when", "1"),
-                          .kernel = kernel};
-    SN_TRY(read_texts(launch->grid, r, node, "grid", 3));
+    *launch = (sn_launch){text_or(node, "name", "unnamed"), text_or(node, "class", "other"),
+                          text_or(node, "flops", "0"), text_or(node, "bytes", "0"),
+                          text_or(node, "when", "1")};
     SN_TRY(ALLOCATE(r, launch->arguments, list));
     cJSON_ArrayForEach (item, list)
         SN_TRY(read_argument(&launch->arguments[launch->argument_count++], r, routine, item));
-    return SN_OK;
+    if (sn_json_get(node, "library"))
+        return read_product(launch, r, node);
+    SN_TRY(read_number(&kernel, r, node, "kernel"));
+    if ((launch->kernel = kernel) >= r->plan->kernel_count)
+        return sn_json_fail(r->err, r->doc, node, "there is no kernel %u", kernel);
+    return read_texts(launch->grid, r, node, "grid", 3);
 }
 
 static void number_buffers(sn_routine *routine, const sn_plan *plan)

@@ -57,6 +57,8 @@ typedef struct sn_plan_kernel {
 typedef struct sn_launch {
     const char *name, *class, *flops, *bytes, *when, *grid[3];
     size_t kernel;
+    bool library;   /* it has no kernel or grid, and its arguments are an sn_product's members */
+    sn_dtype dtype; /* of that product */
     sn_argument *arguments;
     size_t argument_count;
 } sn_launch;

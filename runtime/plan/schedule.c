@@ -106,14 +106,18 @@ static sn_status make_operand(sn_operand *operand, void **argument, sn_arena *ar
 static sn_status add_step(sn_schedule *schedule, sn_arena *arena, const sn_plan *plan,
                           const sn_launch *launch, const sn_point *point, sn_error *err)
 {
-    const sn_plan_kernel *kernel = &plan->kernels[launch->kernel];
-    sn_step step = {launch, {.shared = kernel->shared}, kernel->overlap};
+    const sn_plan_kernel *kernel =
+        launch->library ? &(sn_plan_kernel){0} : &plan->kernels[launch->kernel];
+    /* The first never starts early, as what comes before it may be writing the weights. */
+    bool follows =
+        schedule->step_count && !schedule->steps[schedule->step_count - 1].launch->library;
+    sn_step step = {launch, {.shared = kernel->shared}, .overlap = kernel->overlap && follows};
     int64_t value;
 
     SN_TRY(sn_expr_eval(&value, launch->when, point->axes, point->count, err));
     if (!value)
         return SN_OK;
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; !launch->library && i < 3; i++) {
         SN_TRY(evaluate(&value, launch->grid[i], point, 0, i ? UINT16_MAX : INT32_MAX, err));
         if (!value)
             return SN_OK;
@@ -168,6 +172,30 @@ static sn_status encode(sn_cu_map *map, const sn_argument *arg, const sn_operand
                  swizzle, SN_CU_MAP_L2_128B, 0);
 }
 
+static sn_product product_of(const sn_step *step)
+{
+    const sn_operand *o = step->operands;
+
+    return (sn_product){step->launch->dtype, o[0].value.pointer, o[1].value.pointer,
+                        o[2].value.pointer,  o[3].value.pointer, o[4].value.i64,
+                        o[5].value.i64,      o[6].value.i64,     o[7].value.i64};
+}
+
+/* A call of the library is a child graph. This adds it to `graph`, or else renews it in `exec`. */
+static sn_status set_child(sn_step *step, sn_cu_graph *graph, sn_cu_exec *exec, sn_error *err)
+{
+    sn_product product = product_of(step);
+    sn_cu_graph *child;
+    sn_status st = sn_cublas_capture(&child, step->cublas, &product, err);
+
+    if (!st)
+        st = graph ? SN_CU(err, GraphAddChildGraphNode, &step->node, graph, NULL, 0, child)
+                   : SN_CU(err, GraphExecChildGraphNodeSetParams, exec, step->node, child);
+    if (child)
+        sn_cu.GraphDestroy(child);
+    return st;
+}
+
 static sn_status bind_step(const sn_schedule *schedule, sn_step *step, void *const *addresses,
                            sn_error *err)
 {
@@ -186,6 +214,8 @@ static sn_status bind_step(const sn_schedule *schedule, sn_step *step, void *con
     }
     if (!changed || !schedule->replay.exec)
         return SN_OK;
+    if (step->cublas)
+        return set_child(step, NULL, schedule->replay.exec, err);
     return SN_CU(err, GraphExecKernelNodeSetParams, schedule->replay.exec, step->node, &step->call);
 }
 
@@ -207,24 +237,29 @@ sn_status sn_schedule_bind(sn_schedule *schedule, void *const *addresses, sn_err
     return st;
 }
 
-sn_status sn_schedule_launch(const sn_schedule *schedule, sn_cu_stream *stream, sn_error *err)
+static sn_status launch_step(const sn_step *step, sn_cu_stream *stream, sn_error *err)
 {
     sn_cu_launch_attribute early = {SN_CU_LAUNCH_PROGRAMMATIC, {.allowed = 1}};
+    sn_cu_launch launch = {.shared = step->call.shared,
+                           .stream = stream,
+                           .attributes = &early,
+                           .attribute_count = step->overlap};
 
-    for (size_t i = 0; i < schedule->step_count; i++) {
-        const sn_step *step = &schedule->steps[i];
-        /* The first never starts early: what comes before it may be writing the weights. */
-        sn_cu_launch launch = {.shared = step->call.shared,
-                               .stream = stream,
-                               .attributes = &early,
-                               .attribute_count = i && step->overlap};
+    if (step->cublas) {
+        sn_product product = product_of(step);
 
-        memcpy(launch.grid, step->call.grid, sizeof launch.grid);
-        memcpy(launch.block, step->call.block, sizeof launch.block);
-        SN_TRY(blame(
-            SN_CU(err, LaunchKernelEx, &launch, step->call.function, step->call.arguments, NULL),
-            step->launch, err));
+        return sn_cublas_multiply(step->cublas, &product, stream, err);
     }
+    memcpy(launch.grid, step->call.grid, sizeof launch.grid);
+    memcpy(launch.block, step->call.block, sizeof launch.block);
+    return SN_CU(err, LaunchKernelEx, &launch, step->call.function, step->call.arguments, NULL);
+}
+
+sn_status sn_schedule_launch(const sn_schedule *schedule, sn_cu_stream *stream, sn_error *err)
+{
+    for (const sn_step *step = schedule->steps; step < schedule->steps + schedule->step_count;
+         step++)
+        SN_TRY(blame(launch_step(step, stream, err), step->launch, err));
     return SN_OK;
 }
 
@@ -232,7 +267,8 @@ static sn_status add_node(sn_cu_graph *graph, sn_step *step, const sn_step *befo
 {
     static const sn_cu_edge early = {SN_CU_PORT_PROGRAMMATIC, 0, SN_CU_EDGE_PROGRAMMATIC};
 
-    SN_TRY(SN_CU(err, GraphAddKernelNode, &step->node, graph, NULL, 0, &step->call));
+    SN_TRY(step->cublas ? set_child(step, graph, NULL, err)
+                        : SN_CU(err, GraphAddKernelNode, &step->node, graph, NULL, 0, &step->call));
     if (!before)
         return SN_OK;
     return SN_CU(err, GraphAddDependencies, graph, &before->node, &step->node,

@@ -4,12 +4,13 @@
  */
 #pragma once
 
-#include "runtime/device/driver.h"
+#include "runtime/device/cublas.h"
 #include "runtime/plan/plan.h"
 
 typedef struct sn_step {
     const sn_launch *launch;
     sn_cu_kernel_node call; /* its `function` is for the schedule's owner to fill in */
+    sn_cublas *cublas;      /* or else this, for a launch of the library */
     bool overlap;
     struct sn_operand *operands;
     sn_cu_node *node;

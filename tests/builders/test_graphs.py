@@ -162,3 +162,23 @@ def test_no_nvrtc_is_needed_to_plan_and_its_lack_is_named(project):
     assert "compiling needs NVRTC" in project.run(env=without, code=1).stderr
     project.run()
     assert set(project.actions(env=without).values()) == {"kept"}
+
+
+def test_cublaslt_is_taken_only_where_it_is_allowed_and_the_package_says_so(project):
+    nodes = [graphs.linear("y", "x", 64, 64)]
+    project.write("g.json", graphs.graph([], {"x": [8, 64]}, nodes, ["y"]))
+    matrix = {"dtype": ["fp16"], "arch": ["sm_80"]}
+    project.manifest({"m": {"graph": "g.json"}}, matrix=matrix)
+    (sweep,) = json.loads(project.run("tune", "-n", "--json").stdout)["shapes"][0]["sweeps"]
+    pinned = {"graph": "g.json", "tiles": {"sm_80": {sweep["site"]: "cublaslt"}}}
+
+    def needs(model):
+        project.manifest({"m": model}, matrix=matrix)
+        project.run()
+        described = project.run("inspect", "--json", "sn-out/t_m_fp16_sm_80.snp").stdout
+        return json.loads(described).get("libraries")
+
+    assert needs({"graph": "g.json", "cublaslt": True}) is None
+    assert needs(pinned | {"cublaslt": True}) == ["cublasLt"]
+    project.manifest({"m": pinned}, matrix=matrix)
+    assert 'cannot take the tile "cublaslt"' in project.run(code=None).stderr

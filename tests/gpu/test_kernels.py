@@ -30,13 +30,17 @@ def project(project, store):
     return project
 
 
+def tiles_of(project):
+    sweeps = json.loads(project.run("tune", "-n", "--json").stdout)["shapes"][0]["sweeps"]
+    return {s["site"]: sorted(c["tile"] for c in s["candidates"]) for s in sweeps}
+
+
 def build_each_tile(project, graph, matrix, arch, dtype):
     """Builds models m0, m1 and so on, which between them have every tile at every site."""
     project.write("g.json", graph)
     top = {"matrix": {**matrix, "dtype": [dtype], "arch": [arch]}}
     project.manifest({"m": {"graph": "g.json"}}, **top)
-    sweeps = json.loads(project.run("tune", "-n", "--json").stdout)["shapes"][0]["sweeps"]
-    tiles = {s["site"]: sorted(c["tile"] for c in s["candidates"]) for s in sweeps}
+    tiles = tiles_of(project)
     pins = [
         {site: own[i % len(own)] for site, own in tiles.items()}
         for i in range(max(map(len, tiles.values())))
@@ -101,6 +105,8 @@ def check(project, names, points, tolerance):
                 faults += [(name, axes, f) for f in faults_of(model, inputs, wanted, tolerance)]
             except sn_build.Error as error:
                 return [*faults, (name, axes, str(error))]
+        if (status := model.current.status())["plain_failed"]:
+            faults.append((name, None, status["reason"]))
     return faults
 
 
@@ -124,6 +130,21 @@ def test_every_attention_tile(project, arch, width, dtype):
     sizes = [(1, 1, 1), (2, 63, 8), (3, 129, 265), (1, 700, 128), (70, 130, 9)]
     points = [dict(zip(SEQUENCES, size, strict=True)) for size in sizes]
     check_each_tile(project, graphs.attentions(width), SEQUENCES, points, arch, dtype)
+
+
+@pytest.mark.parametrize("dtype", ["fp16", "bf16"])
+def test_cublaslt_takes_every_epilogue_and_follows_the_tensors(project, best_arch, dtype):
+    project.write("g.json", graphs.GEMMS)
+    top = {"matrix": {**ROWS, "dtype": [dtype], "arch": [best_arch]}}
+    project.manifest({"m": {"graph": "g.json", "cublaslt": True}}, **top)
+    pins = {site: "cublaslt" for site, own in tiles_of(project).items() if "cublaslt" in own}
+    assert pins
+    model = {"graph": "g.json", "cublaslt": True, "tiles": {best_arch: pins}}
+    project.manifest({"m": model}, **top)
+    project.run()
+    # A size's second call is captured, and its third moves that graph to other tensors.
+    points = [{"rows": rows} for rows in (1, 777, 777, 777, 19001)]
+    assert not check(project, ["m"], points, TOLERANCE[dtype])
 
 
 def test_every_norm_tile(project, arch):

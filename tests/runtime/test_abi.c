@@ -1,9 +1,12 @@
 /* Holds the driver's types, as driver.h declares them, against the toolkit's own header. */
-#include "runtime/device/driver.h"
+#include "runtime/device/cublas.h"
 #include "tests/support/check.h"
 
 #if __has_include(<cuda.h>)
 #include <cuda.h>
+#if __has_include(<cublasLt.h>)
+#include <cublasLt.h>
+#endif
 
 #define SAME_PLACE(ours, member, theirs, field)                                                    \
     assert_int_equal(offsetof(ours, member), offsetof(theirs, field))
@@ -38,6 +41,7 @@ static void constants_agree(void **state)
         {SN_CU_LAUNCH_PROGRAMMATIC, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION},
         {SN_CU_PORT_PROGRAMMATIC, CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC},
         {SN_CU_EDGE_PROGRAMMATIC, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC},
+        {SN_CU_CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED},
         {SN_CU_MAP_U16, CU_TENSOR_MAP_DATA_TYPE_UINT16},
         {SN_CU_MAP_L2_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B},
     };
@@ -47,10 +51,31 @@ static void constants_agree(void **state)
         assert_int_equal(pairs[i][0], pairs[i][1]);
 }
 
+static void cublas_agrees(void **state)
+{
+    (void)state;
+#if __has_include(<cublasLt.h>)
+    assert_int_equal(sizeof(sn_cublas_choice), sizeof(cublasLtMatmulHeuristicResult_t));
+    assert_int_equal(SN_CUBLAS_F32, CUDA_R_32F);
+    assert_int_equal(SN_CUBLAS_F16, CUDA_R_16F);
+    assert_int_equal(SN_CUBLAS_BF16, CUDA_R_16BF);
+    assert_int_equal(SN_CUBLAS_COMPUTE_F32, CUBLAS_COMPUTE_32F);
+    assert_int_equal(SN_CUBLAS_TRANSPOSE, CUBLAS_OP_T);
+    assert_int_equal(SN_CUBLAS_FORM_OF_A, CUBLASLT_MATMUL_DESC_TRANSA);
+    assert_int_equal(SN_CUBLAS_MOST_WORKSPACE, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES);
+    assert_int_equal(SN_CUBLAS_REDUCTIONS, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK);
+    assert_int_equal(SN_CUBLAS_REDUCE_IN_F32, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+    assert_int_equal(SN_CUBLAS_ALIGNMENT_OF_A + 3, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES);
+#else
+    skip();
+#endif
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(structures_are_laid_out_alike),
-                                       cmocka_unit_test(constants_agree)};
+                                       cmocka_unit_test(constants_agree),
+                                       cmocka_unit_test(cublas_agrees)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -84,9 +84,10 @@ NOTHING(cuGraphDestroy) NOTHING(cuGraphAddDependencies_v2) NOTHING(cuGraphExecDe
 NOTHING(cuGraphExecKernelNodeSetParams_v2) NOTHING(cuGraphUpload) NOTHING(cuTensorMapEncodeTiled)
 NOTHING(cuGraphLaunch) NOTHING(cuMemsetD2D32Async)
 MAKES(cuModuleLoadData) MAKES(cuModuleGetFunction) MAKES(cuStreamCreate) MAKES(cuEventCreate)
-MAKES(cuGraphCreate) MAKES(cuGraphAddKernelNode_v2) MAKES(cuGraphInstantiateWithFlags)
+NOTHING(cuStreamBeginCapture_v2) NOTHING(cuStreamEndCapture) NOTHING(cuGraphExecChildGraphNodeSetParams)
+MAKES(cuGraphAddChildGraphNode) MAKES(cuGraphCreate) MAKES(cuGraphAddKernelNode_v2) MAKES(cuGraphInstantiateWithFlags)
 
-DOES(cuDriverGetVersion, (int *out), *out = getenv("STANDIN_DRIVER") ? (int)strtol(getenv("STANDIN_DRIVER"), NULL, 10) : 99000)
+DOES(cuDriverGetVersion, (int *out), const char *version = getenv("STANDIN_DRIVER"); *out = version ? (int)strtol(version, NULL, 10) : 99000)
 DOES(cuGetErrorName, (int result, const char **out), *out = "STANDIN_ERROR")
 DOES(cuGetErrorString, (int result, const char **out), *out = "the stand-in refuses")
 DOES(cuDeviceGetCount, (int *out), for (*out = 0; capability_of(*out);) ++*out)

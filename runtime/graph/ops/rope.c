@@ -6,7 +6,7 @@
 
 float sn_rope_frequency(double theta, int64_t width, int64_t pair)
 {
-    return 1 / (float)pow((float)theta, (float)(2 * pair) / (float)width);
+    return 1 / (float)pow((double)(float)theta, (double)((float)(2 * pair) / (float)width));
 }
 
 static sn_status shape(sn_shaping *s)

@@ -16,6 +16,10 @@ endforeach()
 # A stand-in for the driver, which a test takes by putting its folder on LD_LIBRARY_PATH.
 add_library(sn_standin SHARED standin/driver.c)
 set_target_properties(sn_standin PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY standin)
+target_link_libraries(sn_standin PRIVATE ${CMAKE_DL_LIBS})
+add_library(sn_emulator MODULE emulator/nvrtc.c)
+target_compile_definitions(sn_emulator PRIVATE SCRIPT="${CMAKE_CURRENT_SOURCE_DIR}/emulator/compile.py")
+target_link_libraries(sn_emulator PRIVATE sn_tool)
 
 # Programs that pytest runs.
 add_executable(api_user programs/api_user.c)

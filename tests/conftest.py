@@ -69,6 +69,11 @@ class Project:
         self.env |= {"LD_LIBRARY_PATH": str(BUILD_DIR / "tests/standin")}
         self.env |= {"STANDIN_CARDS": capabilities}
 
+    def emulated(self):
+        """From now on sm_80's kernels are compiled for this host, and run on it."""
+        self.with_cards("80")
+        self.env["SN_NVRTC"] = str(BUILD_DIR / "tests/libsn_emulator.so")
+
     def index(self):
         return json.loads((self.out / "index.json").read_text())
 

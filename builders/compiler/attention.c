@@ -48,10 +48,11 @@ static sn_status summarise(sn_job_summary *out, const sn_lowering *l, const sn_j
 
     *out =
         (sn_job_summary){job->node->outputs[0]->name, .rows = sn_dim_product(l->arena, q, 2).text};
-    if (width != 32 && width != 64 && width != 128)
+    if (width > 128)
         return sn_fail(l->err, SN_ERR_UNSUPPORTED,
-                       "%s: attention takes heads of 32, 64 or 128, not %" PRId64, out->name,
-                       width);
+                       "%s: attention that is causal, masked or grouped takes heads of up to 128, "
+                       "not %" PRId64,
+                       out->name, width);
     if (!(sn_node_number(job->node, "scale") > 0))
         return sn_fail(l->err, SN_ERR_UNSUPPORTED, "%s: attention needs a positive scale",
                        out->name);
@@ -135,6 +136,7 @@ static void write_common(sn_unit *unit, const sn_job *job, const sn_tile *tile,
                          const sn_value *const *operands, const char *const *texts)
 {
     const sn_dim *q = shape_of(job, SN_Q), *k = shape_of(job, SN_K);
+    const sn_value *bias = operands[SN_BIAS];
     const sn_lowering *l = unit->l;
 
     sn_unit_define(unit, "M", tile->m);
@@ -145,19 +147,23 @@ static void write_common(sn_unit *unit, const sn_job *job, const sn_tile *tile,
     sn_unit_define(unit, "CAUSAL", is_causal(job));
     sn_unit_define(unit, "MASKED", operands[SN_MASK] != NULL);
     sn_unit_define(unit, "SPANS", operands[SN_SPANS] != NULL);
+    sn_unit_define(unit, "BIAS_HEADS", bias ? bias->shape[1].value : 0);
     sn_unit_define(unit, "PREFIX", operands[SN_PREFIX_K] != NULL);
     sn_buf_printf(&unit->config, "static constexpr float SCALE = %s;\n",
                   sn_float_code(unit->arena, sn_node_number(job->node, "scale")));
     unit->call = sn_arena_printf(
         unit->arena,
-        "attention<C>(%s, %s, %s, %s, %s, {%s, %s, %s, @{%s}, @{%s}, @{%s}, @{%s}, @{%s}})",
+        "attention<C>(%s, %s, %s, %s, %s, {%s, %s, %s, @{%s}, @{%s}, @{%s}, @{%s}, @{%s}, %s, "
+        "@{%s}, @{%s}})",
         texts[SN_Q], texts[SN_K], texts[SN_V], texts[operands[SN_PREFIX_K] ? SN_PREFIX_K : SN_K],
         texts[operands[SN_PREFIX_V] ? SN_PREFIX_V : SN_V],
         sn_buffer_code(unit->arena, job->writes[0]),
         sn_buffer_code(unit->arena, sn_lowering_buffer(l, operands[SN_MASK])),
         sn_buffer_code(unit->arena, sn_lowering_buffer(l, operands[SN_SPANS])), q[BATCH].text,
         q[TOKENS].text, operands[SN_PREFIX_K] ? operands[SN_PREFIX_K]->shape[TOKENS].text : "0",
-        k[TOKENS].text, operands[SN_SPANS] ? operands[SN_SPANS]->shape[BATCH].text : "0");
+        k[TOKENS].text, operands[SN_SPANS] ? operands[SN_SPANS]->shape[BATCH].text : "0",
+        sn_buffer_code(unit->arena, sn_lowering_buffer(l, bias)), bias ? bias->shape[0].text : "0",
+        bias ? bias->shape[2].text : "0");
     unit->grid[0] = sn_arena_printf(unit->arena, "(%s)*%" PRId64 "*cdiv(%s,%d)", q[BATCH].text,
                                     q[HEADS].value, q[TOKENS].text, tile->m);
 }
@@ -186,7 +192,7 @@ static void write_hopper(sn_unit *unit, const sn_job *job, const sn_tile *tile)
 
     sn_attention_operands(operands, unit->l->graph, job->node);
     for (int i = 0; i < SN_ATTENTION_OPERANDS; i++)
-        if (operands[i] && i != SN_MASK && i != SN_SPANS)
+        if (operands[i] && (i < SN_MASK || i > SN_BIAS))
             maps[i] = map_heads(unit, operands[i], i == SN_Q ? tile->m : tile->n);
     write_common(unit, job, tile, operands, maps);
     sn_unit_define(unit, "STAGES", tile->stages);

@@ -1,9 +1,11 @@
 #include "builders/compiler/compiler.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "builders/compiler/choice.h"
 #include "builders/compiler/ports.h"
+#include "builders/compiler/redraft.h"
 #include "builders/compiler/row_op.h"
 #include "runtime/base/dtype.h"
 #include "runtime/device/cublas.h"
@@ -95,7 +97,7 @@ static size_t add_launch(compiler *c, cJSON *launches, sn_lowering *l, const sn_
                     .grid = {"1", "1", "1"},
                     .block = {tile->threads, 1, 1},
                     .shared = tile->shared,
-                    .resident = tile->resident};
+                    .resident = MAX(1, tile->resident)};
     const char *label = tile->name ? sn_arena_printf(c->arena, "%s, %s", summary->label, tile->name)
                                    : summary->label;
     const char *flops = summary->flops;
@@ -173,17 +175,22 @@ sn_status sn_compile(sn_program *out, sn_arena *arena, const sn_compile_request 
     cJSON *plan = cJSON_CreateObject(), *functions;
     compiler c = {arena, out, {request, out}};
     const sn_chip *chip;
+    bool prepares;
 
     *out = (sn_program){plan};
     SN_TRY(sn_json_own(arena, plan, err));
     SN_TRY(sn_chip_find(&chip, request->target, err));
-    sn_ports_of_graph(plan, graph);
+    SN_TRY(sn_spell_out(&graph, arena, err));
+    SN_TRY(sn_hoist(&graph, &prepares, arena, err));
+    sn_ports_of_graph(plan, graph, graph->function_count - prepares, arena);
     c.kernels = cJSON_AddArrayToObject(plan, "kernels");
     functions = cJSON_AddArrayToObject(plan, "functions");
     for (size_t i = 0; i < graph->function_count; i++)
-        SN_TRY(
-            add_function(&c, sn_json_append(functions),
-                         &(sn_lowering){arena, graph, &graph->functions[i], chip, &c.faults, err}));
+        SN_TRY(add_function(
+            &c,
+            i + prepares < graph->function_count ? sn_json_append(functions)
+                                                 : cJSON_AddObjectToObject(plan, "prepare"),
+            &(sn_lowering){arena, graph, &graph->functions[i], chip, &c.faults, err}));
     cJSON_AddItemToObject(plan, "faults", words_json(c.faults));
     if (c.cublas)
         cJSON_AddItemToObject(plan, "libraries",

@@ -267,12 +267,19 @@ static sn_status place_row_op(fusion *f, const sn_node *node)
     return SN_OK;
 }
 
+static const sn_job_kind *kind_of(const fusion *f, const char *op)
+{
+    if (!strcmp(op, "attention"))
+        return f->l->chip->hopper ? &sn_job_hopper_attention : &sn_job_portable_attention;
+    if (!strcmp(op, "cuda"))
+        return &sn_job_foreign;
+    return strcmp(op, "matmul") ? &sn_job_reduce : &sn_job_matmul;
+}
+
 static void place_kernel(fusion *f, const sn_node *node)
 {
     bool attention = !strcmp(node->op->name, "attention");
-    sn_job *job = new_job(f->l, !attention           ? &sn_job_foreign
-                                : f->l->chip->hopper ? &sn_job_hopper_attention
-                                                     : &sn_job_portable_attention);
+    sn_job *job = new_job(f->l, kind_of(f, node->op->name));
     const sn_value *operands[SN_ATTENTION_OPERANDS];
     const sn_value *const *inputs = attention ? operands : node->inputs;
 

@@ -37,7 +37,7 @@ typedef struct sn_job_kind {
     void (*write)(sn_unit *unit, const sn_job *job, const sn_tile *tile);
 } sn_job_kind;
 
-extern const sn_job_kind sn_job_rows, sn_job_foreign;
+extern const sn_job_kind sn_job_rows, sn_job_reduce, sn_job_matmul, sn_job_foreign;
 extern const sn_job_kind sn_job_hopper_gemm, sn_job_portable_gemm, sn_job_library_gemm;
 extern const sn_job_kind sn_job_hopper_attention, sn_job_portable_attention;
 
@@ -46,7 +46,17 @@ double sn_lowering_eval(const sn_lowering *l, const char *expression, const sn_b
 
 bool sn_gemm_suits_tma(const sn_node *linear);
 
-enum { SN_Q, SN_K, SN_V, SN_MASK, SN_SPANS, SN_PREFIX_K, SN_PREFIX_V, SN_ATTENTION_OPERANDS };
+enum {
+    SN_Q,
+    SN_K,
+    SN_V,
+    SN_MASK,
+    SN_SPANS,
+    SN_BIAS,
+    SN_PREFIX_K,
+    SN_PREFIX_V,
+    SN_ATTENTION_OPERANDS
+};
 
 /* What the kernel reads. Keys and values that are two tensors joined are read where they lie. */
 void sn_attention_operands(const sn_value **out, const sn_graph *graph, const sn_node *node);

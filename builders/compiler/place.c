@@ -46,8 +46,8 @@ static void push(sn_place *place, sn_arena *arena, const sn_digit *digit)
 {
     const sn_digit *inner = place->count ? place->digits[place->count - 1] : NULL;
 
-    if (inner && inner->parent && inner->parent == digit->parent && is_untouched(arena, inner) &&
-        is_untouched(arena, digit)) {
+    if (inner && inner->parent && inner->parent == digit->parent && inner->low && !digit->low &&
+        is_untouched(arena, inner) && is_untouched(arena, digit)) {
         place->count--;
         push(place, arena, digit->parent);
     } else if (!sn_size_is(digit->extent, 1) || may_stray(arena, digit)) {
@@ -96,7 +96,7 @@ static void halve(sn_place *inner, sn_place *outer, sn_arena *arena, const sn_di
     push(inner, arena,
          keep(arena, (sn_digit){sn_arena_printf(arena, "(%s %% %s)", text, by), 0, low, low,
                                 steps ? SN_STEPPING : rest,
-                                digit->lanes && is_untouched(arena, digit), false, digit}));
+                                digit->lanes && is_untouched(arena, digit), false, digit, true}));
     push(outer, arena,
          keep(arena, (sn_digit){sn_arena_printf(arena, "(%s / %s)", text, by), 0, high, high,
                                 steps ? SN_STILL : rest, false, may_stray(arena, digit), digit}));
@@ -204,6 +204,19 @@ sn_place sn_place_under(sn_arena *arena, sn_place place, const char *text, sn_si
 {
     return sn_place_join(arena, place,
                          lone(arena, keep(arena, (sn_digit){text, 0, extent, extent, gait})));
+}
+
+sn_place sn_place_stray(sn_arena *arena, const char *text, sn_size extent, bool still)
+{
+    return lone(arena, keep(arena, (sn_digit){sn_arena_printf(arena, "(u32)(%s)", text), 0, extent,
+                                              extent, still ? SN_STILL : SN_WILD, false, true}));
+}
+
+void sn_place_split(sn_place *out, sn_arena *arena, sn_place place, const sn_value *value)
+{
+    for (int i = value->rank - 1; i > 0; i--)
+        cut(&out[i], &place, arena, place, sn_size_span(arena, value, i, i + 1));
+    *out = place;
 }
 
 bool sn_place_aligns(sn_arena *arena, sn_place place, int64_t width)

@@ -19,6 +19,7 @@ typedef struct sn_digit {
     bool lanes; /* `base` is the column modulo `range` */
     bool stray; /* `base` may leave `range`, at columns whose result is not used */
     const struct sn_digit *parent; /* that it is one half of */
+    bool low;                      /* the inner half */
 } sn_digit;
 
 typedef struct sn_place {
@@ -41,6 +42,10 @@ sn_place sn_place_shift(sn_arena *arena, sn_place place, sn_size below, sn_size 
 /* Puts a new outermost digit, `text`, on the place. It must always be under `extent`. */
 sn_place sn_place_under(sn_arena *arena, sn_place place, const char *text, sn_size extent,
                         sn_gait gait);
+/* A place of one digit, `text`, which may be outside `extent`. */
+sn_place sn_place_stray(sn_arena *arena, const char *text, sn_size extent, bool still);
+/* Gives the place along each of the value's dimensions. */
+void sn_place_split(sn_place *out, sn_arena *arena, sn_place place, const sn_value *value);
 
 /* Whether each `width` neighbouring columns, from a multiple of that, are one row of so many. */
 bool sn_place_aligns(sn_arena *arena, sn_place place, int64_t width);

@@ -20,8 +20,19 @@ static cJSON *add_port(cJSON *list, const char *name, const sn_value *value)
     return port;
 }
 
-void sn_ports_of_graph(cJSON *plan, const sn_graph *graph)
+static void mark_reads(bool *read, const sn_function *function)
 {
+    for (size_t i = 0; i < function->node_count; i++)
+        for (size_t j = 0; j < function->nodes[i]->input_count; j++)
+            if (function->nodes[i]->inputs[j])
+                read[function->nodes[i]->inputs[j]->id] = true;
+    for (size_t i = 0; i < function->output_count; i++)
+        read[function->outputs[i].value->id] = true;
+}
+
+void sn_ports_of_graph(cJSON *plan, const sn_graph *graph, size_t called, sn_arena *arena)
+{
+    bool *read = SN_NEW(arena, bool, graph->value_count);
     cJSON *axes = cJSON_AddArrayToObject(plan, "axes");
     cJSON *weights = cJSON_AddArrayToObject(plan, "weights");
     cJSON *state = cJSON_AddArrayToObject(plan, "state");
@@ -34,9 +45,15 @@ void sn_ports_of_graph(cJSON *plan, const sn_graph *graph)
         cJSON_AddNumberToObject(axis, "max", (double)graph->axes[i].max);
         cJSON_AddBoolToObject(axis, "pad", graph->axes[i].pad);
     }
+    for (size_t i = 0; i < called; i++)
+        mark_reads(read, &graph->functions[i]);
     for (size_t i = 0; i < graph->value_count; i++)
-        if (graph->values[i]->kind == SN_VALUE_WEIGHT)
-            add_port(weights, NULL, graph->values[i]);
+        if (graph->values[i]->kind == SN_VALUE_WEIGHT && graph->values[i]->name_count) {
+            cJSON *port = add_port(weights, NULL, graph->values[i]);
+
+            if (!read[i])
+                cJSON_AddTrueToObject(port, "passing");
+        }
     for (size_t i = 0; i < graph->state_count; i++)
         add_port(state, graph->states[i]->name, graph->states[i]);
 }

@@ -3,5 +3,6 @@
 
 #include "runtime/graph/graph.h"
 
-void sn_ports_of_graph(cJSON *plan, const sn_graph *graph);
+/* The first `called` functions are the ones that callers run. */
+void sn_ports_of_graph(cJSON *plan, const sn_graph *graph, size_t called, sn_arena *arena);
 void sn_ports_of_function(cJSON *entry, const sn_function *function);

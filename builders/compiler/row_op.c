@@ -6,7 +6,7 @@
 #include "builders/compiler/unit.h"
 #include "runtime/graph/op.h"
 
-static const char *input(sn_row_writer *w, const sn_use *use, size_t at)
+const char *sn_row_input(sn_row_writer *w, const sn_use *use, size_t at)
 {
     return sn_row_values(w, use->node->inputs[at], sn_row_op_reads(use, at));
 }
@@ -38,37 +38,19 @@ static sn_place row_of(const sn_use *use)
 
 /* Arithmetic */
 
-static sn_place reads_broadcast(const sn_use *use, size_t at)
-{
-    const sn_value *out = use->node->outputs[0], *x = use->node->inputs[at];
-    sn_place place = use->place;
-
-    for (int i = 0, j = x->rank - out->rank; i < out->rank; i++, j++)
-        if (j < 0 || (x->shape[j].value == 1 && strcmp(x->shape[j].text, out->shape[i].text) != 0))
-            place =
-                sn_place_drop(use->arena, place, sn_size_span(use->arena, out, i + 1, out->rank),
-                              sn_size_span(use->arena, out, i, i + 1));
-    return place;
-}
-
 static const char *write_arithmetic(sn_row_writer *w, const sn_use *use)
 {
-    const char *name = use->node->op->name, *a = input(w, use, 0);
+    const char *list = "";
 
-    if (use->node->input_count == 1)
-        return sn_row_each(w, "op_%s(%s[i])", name, a);
-    return sn_row_each(w, "op_%s(%s[i], %s[i])", name, a, input(w, use, 1));
+    for (size_t i = 0; i < use->node->input_count; i++)
+        list = sn_arena_printf(w->arena, "%s%s%s[i]", list, i ? ", " : "", sn_row_input(w, use, i));
+    return sn_row_each(w, "op_%s(%s)", use->node->op->name, list);
 }
 
-/* Row programs work in f32 throughout, so only a store rounds. */
-static const char *write_same(sn_row_writer *w, const sn_use *use)
+static const char *integer_truncated(sn_row_writer *w, const sn_use *use)
 {
-    return input(w, use, 0);
-}
-
-static const char *integer_same(sn_row_writer *w, const sn_use *use)
-{
-    return sn_row_integer(w, use->node->inputs[0], sn_row_op_reads(use, 0));
+    return sn_arena_printf(w->arena, "(i64)%s",
+                           sn_row_integer(w, use->node->inputs[0], use->place));
 }
 
 static const char *write_constant(sn_row_writer *w, const sn_use *use)
@@ -81,59 +63,6 @@ static const char *integer_arange(sn_row_writer *w, const sn_use *use)
     /* An index that strays becomes 0, as a load's value would, so that it reports no fault. */
     return sn_arena_printf(w->arena, "(%s ? (i64)%s : 0)", sn_place_guard(w->arena, use->place),
                            sn_place_index(w->arena, use->place));
-}
-
-/* Views */
-
-static sn_place shifted(const sn_use *use, size_t at, const char *by)
-{
-    const sn_value *out = use->node->outputs[0];
-    int axis = (int)sn_node_number(use->node, "axis");
-
-    return sn_place_shift(use->arena, use->place,
-                          sn_size_span(use->arena, out, axis + 1, out->rank),
-                          sn_size_span(use->arena, out, axis, axis + 1), by,
-                          sn_size_span(use->arena, use->node->inputs[at], axis, axis + 1));
-}
-
-static sn_place reads_slice(const sn_use *use, size_t at)
-{
-    return shifted(use, at, sn_node_text(use->node, "start"));
-}
-
-static sn_place reads_concat(const sn_use *use, size_t at)
-{
-    int axis = (int)sn_node_number(use->node, "axis");
-    const char *by = "0";
-
-    for (size_t i = 0; i < at; i++)
-        by = sn_arena_printf(use->arena, "%s-(%s)", by, use->node->inputs[i]->shape[axis].text);
-    return shifted(use, at, by);
-}
-
-/* Each input is computed at every column, and the one whose place is in range is taken. */
-static const char *write_concat(sn_row_writer *w, const sn_use *use)
-{
-    const char *chosen = input(w, use, 0);
-
-    for (size_t i = 1; i < use->node->input_count; i++)
-        chosen =
-            sn_row_each(w, "%s ? %s[i] : %s[i]", sn_place_guard(w->arena, reads_concat(use, i)),
-                        input(w, use, i), chosen);
-    return chosen;
-}
-
-static const char *integer_concat(sn_row_writer *w, const sn_use *use)
-{
-    const char *chosen = integer_same(w, use);
-
-    for (size_t i = 1; i < use->node->input_count; i++) {
-        sn_place place = reads_concat(use, i);
-
-        chosen = sn_arena_printf(w->arena, "(%s ? %s : %s)", sn_place_guard(w->arena, place),
-                                 sn_row_integer(w, use->node->inputs[i], place), chosen);
-    }
-    return chosen;
 }
 
 /* Tables and products */
@@ -191,7 +120,8 @@ static const char *write_linear(sn_row_writer *w, const sn_use *use)
 {
     const char *sums = use->node == w->part->products[0] ? "first" : "second";
 
-    return use->node->inputs[2] ? sn_row_each(w, "%s[i] + %s[i]", sums, input(w, use, 2)) : sums;
+    return use->node->inputs[2] ? sn_row_each(w, "%s[i] + %s[i]", sums, sn_row_input(w, use, 2))
+                                : sums;
 }
 
 /* Norms and rotations */
@@ -210,12 +140,12 @@ static const char *write_norm(sn_row_writer *w, const sn_use *use)
     bool centred = !strcmp(node->op->name, "layer_norm");
     const char *x =
         sn_row_all(w, "normalise<%" PRId64 ", %d>(f, %s, %s)", width_of(use), centred,
-                   input(w, use, 0), sn_float_code(w->arena, sn_node_number(node, "eps")));
+                   sn_row_input(w, use, 0), sn_float_code(w->arena, sn_node_number(node, "eps")));
 
     if (node->inputs[1])
-        x = sn_row_each(w, "%s[i] * %s[i]", x, input(w, use, 1));
+        x = sn_row_each(w, "%s[i] * %s[i]", x, sn_row_input(w, use, 1));
     if (centred && node->inputs[2])
-        x = sn_row_each(w, "%s[i] + %s[i]", x, input(w, use, 2));
+        x = sn_row_each(w, "%s[i] + %s[i]", x, sn_row_input(w, use, 2));
     return x;
 }
 
@@ -255,7 +185,7 @@ static const char *write_rope(sn_row_writer *w, const sn_use *use)
     int64_t distance = strcmp(sn_node_text(node, "pairing"), "halves") ? 1 : width_of(use) / 2;
     sn_place at = reads_rope(use, 1),
              pair = sn_place_inner(w->arena, use->place, sn_size_of(2 * distance));
-    const char *column = sn_place_index(w->arena, pair), *x = input(w, use, 0), *partner;
+    const char *column = sn_place_index(w->arena, pair), *x = sn_row_input(w, use, 0), *partner;
     const char *position =
         sn_row_floats(w, sn_row_integer(w, node->inputs[1], at), sn_place_gait(at));
     const char *frequency = frequencies(w, use, distance);
@@ -277,14 +207,13 @@ static const char *write_rope(sn_row_writer *w, const sn_use *use)
                        position, frequency, column, distance);
 }
 
-static const sn_row_op arithmetic = {NULL, SN_FUSE_ONCE, 0, reads_broadcast, write_arithmetic};
+static const sn_row_op arithmetic = {NULL, SN_FUSE_ONCE, 0, sn_row_reads_broadcast,
+                                     write_arithmetic};
 
 static const sn_row_op ops[] = {
-    {"cast", SN_FUSE_FREELY, 0, NULL, write_same},
     {"constant", SN_FUSE_FREELY, 0, NULL, write_constant},
     {"arange", SN_FUSE_FREELY, 0, NULL, NULL, integer_arange},
-    {"slice", SN_FUSE_FREELY, 0, reads_slice, write_same, integer_same},
-    {"concat", SN_FUSE_FREELY, 0, reads_concat, write_concat, integer_concat},
+    {"integer", SN_FUSE_FREELY, 1, NULL, NULL, integer_truncated},
     {"embedding", SN_FUSE_ONCE, 1, reads_embedding, write_embedding},
     {"linear", SN_FUSE_PRODUCT, 3, reads_columns, write_linear},
     {"layer_norm", SN_FUSE_NORM, 0, reads_columns, write_norm},
@@ -297,6 +226,9 @@ const sn_row_op *sn_row_op_find(const sn_node *node)
     for (size_t i = 0; i < SN_COUNT(ops); i++)
         if (!strcmp(ops[i].name, node->op->name))
             return &ops[i];
+    for (const sn_row_op *view = sn_row_views; view->name; view++)
+        if (!strcmp(view->name, node->op->name))
+            return view;
     return node->op->scalar ? &arithmetic : NULL;
 }
 

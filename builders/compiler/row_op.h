@@ -41,9 +41,12 @@ typedef struct sn_row_op {
     const char *(*integer)(sn_row_writer *w, const sn_use *use); /* an i64 result's text */
 } sn_row_op;
 
+extern const sn_row_op sn_row_views[]; /* ended by a NULL name */
+
 /* NULL for an op that has a kernel of its own. */
 const sn_row_op *sn_row_op_find(const sn_node *node);
 sn_place sn_row_op_reads(const sn_use *use, size_t at);
+sn_place sn_row_reads_broadcast(const sn_use *use, size_t at);
 /* Whether a norm or a rotation over the last dimension can work within a warp at this place. */
 bool sn_row_op_nests(const sn_use *use);
 
@@ -52,6 +55,7 @@ void sn_row_programs_write(const sn_lowering *l, sn_job *job);
 
 /* What the ops' code is made of (row_program.c). Each gives a name or an expression. */
 const char *sn_row_values(sn_row_writer *w, const sn_value *value, sn_place place);
+const char *sn_row_input(sn_row_writer *w, const sn_use *use, size_t at);
 const char *sn_row_integer(sn_row_writer *w, const sn_value *value, sn_place place);
 /* `array` is a pointer's text. What is `early` is fetched before the previous kernel ends. */
 const char *sn_row_load(sn_row_writer *w, sn_dtype dtype, const char *array, sn_place place,

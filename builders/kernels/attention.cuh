@@ -3,7 +3,8 @@
  *
  * A block takes C::M queries of one head, and goes through the keys C::N at a time. C also has
  * WIDTH, HEADS, KV_HEADS and SCALE, and says whether it is CAUSAL, MASKED, has SPANS, and has a
- * PREFIX: a first segment of keys and values that lies apart from the rest.
+ * PREFIX: a first segment of keys and values that lies apart from the rest. A bias has BIAS_HEADS,
+ * which is 0 if there is none.
  */
 #pragma once
 
@@ -14,6 +15,8 @@ struct Problem {
     const i64 *mask, *spans;
     u32 batches, queries, prefix, keys; /* `keys` counts the prefix too */
     u32 span_batches;
+    const real *bias;
+    u32 bias_batches, bias_queries;
 };
 
 /* Up to C::N keys of one segment. */
@@ -137,6 +140,7 @@ template <class C> struct Softmax {
 
     u32 row;
     int2 spans[2];
+    const real *biases[2];
     float most[2], sum[2], correction[2];
 
     static SN_DEVICE float hidden()
@@ -149,6 +153,25 @@ template <class C> struct Softmax {
         row = work.query + offset + threadIdx.x % 32 / 4;
         SN_FOR (r, 2)
             spans[r] = work.seen_by(p, row + 8 * r), most[r] = hidden(), sum[r] = 0;
+        if constexpr (C::BIAS_HEADS > 0) {
+            u64 head = (u64)(p.bias_batches > 1 ? work.batch : 0) * C::BIAS_HEADS +
+                       work.head % C::BIAS_HEADS;
+
+            SN_FOR (r, 2)
+                biases[r] = p.bias +
+                            (head * p.bias_queries + min(row + 8 * r, p.bias_queries - 1)) * p.keys;
+        }
+    }
+
+    /* A bias so low that it is meant as a mask hides its key, as scaling it could overflow. */
+    SN_DEVICE void add_bias(float (&scores)[C::N / 2], KeyBlock block) const
+    {
+        SN_FOR (i, C::N / 2) {
+            int key = block.first + threadIdx.x % 4 * 2 + i / 4 * 8 + i % 2;
+            float bias = key < block.end ? unpack(biases[i / 2 % 2][key], 0) : 0;
+
+            scores[i] = bias < -30000 ? hidden() : fmaf(bias, 1 / C::SCALE, scores[i]);
+        }
     }
 
     SN_DEVICE void hide(float (&scores)[C::N / 2], KeyBlock block) const
@@ -172,6 +195,8 @@ template <class C> struct Softmax {
     /* Turns scores into weights, and notes how much the output so far must shrink. */
     SN_DEVICE void weigh(float (&scores)[C::N / 2], KeyBlock block, const KeyMask<C> &mask)
     {
+        if constexpr (C::BIAS_HEADS > 0)
+            add_bias(scores, block);
         mask.apply(scores, hidden());
         hide(scores, block);
         SN_FOR (r, 2) {

@@ -25,6 +25,39 @@ SN_DEVICE float op_div(float a, float b)
     return a / b;
 }
 
+SN_DEVICE float op_maximum(float a, float b)
+{
+    return a > b || a != a ? a : b;
+}
+
+SN_DEVICE float op_minimum(float a, float b)
+{
+    return a < b || a != a ? a : b;
+}
+
+SN_DEVICE float op_less(float a, float b)
+{
+    return a < b;
+}
+
+SN_DEVICE float op_equal(float a, float b)
+{
+    return a == b;
+}
+
+SN_DEVICE float op_where(float choice, float a, float b)
+{
+    return choice != 0 ? a : b;
+}
+
+#define op_pow powf
+#define op_sqrt sqrtf
+#define op_rsqrt rsqrtf
+#define op_log logf
+#define op_abs fabsf
+#define op_erf erff
+#define op_floor floorf
+
 SN_DEVICE float op_relu(float x)
 {
     return x < 0 ? 0 : x;

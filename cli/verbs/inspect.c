@@ -50,7 +50,7 @@ static void print_package(const sn_package *package, const sn_plan *plan, sn_are
     printf("kernels   %zu, in a file of %s\n", plan->kernel_count,
            sn_format_bytes((double)package->container->file->size).text);
     printf("weights   %zu, %s on the card\n", plan->weights.count,
-           sn_format_bytes((double)sn_ports_bytes(&plan->weights)).text);
+           sn_format_bytes((double)sn_plan_weight_bytes(plan)).text);
     print_ports("state", &plan->state);
     for (const sn_routine *routine = plan->routines; routine < plan->routines + plan->routine_count;
          routine++) {

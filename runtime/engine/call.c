@@ -1,25 +1,13 @@
 /* Running a call. */
-#include <inttypes.h>
-#include <string.h>
-
 #include "runtime/engine/context.h"
 
 /* Reports, once, what a kernel found wrong with its input. */
 static sn_status check_fault(sn_context *context, sn_error *err)
 {
-    const sn_words *faults = &context->engine->plan->faults;
-    int64_t number = context->fault[0], value = context->fault[1];
-    const char *message, *mark;
+    int64_t number = context->fault[0];
 
-    if (!number)
-        return SN_OK;
     context->fault[0] = 0;
-    message = (uint64_t)number <= faults->count ? faults->items[number - 1]
-                                                : "a kernel met the bad value {}";
-    if (!(mark = strstr(message, "{}")))
-        return sn_fail(err, SN_ERR_INVALID, "%s", message);
-    return sn_fail(err, SN_ERR_INVALID, "%.*s%" PRId64 "%s", (int)(mark - message), message, value,
-                   mark + 2);
+    return number ? sn_plan_fault(context->engine->plan, number, context->fault[1], err) : SN_OK;
 }
 
 static sn_status wait_for_card(sn_context *context, sn_error *err)

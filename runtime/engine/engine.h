@@ -3,6 +3,7 @@
 
 #include "runtime/device/device.h"
 #include "runtime/engine/ladder.h"
+#include "runtime/plan/schedule.h"
 
 /* What is read from one package when it is first used. */
 typedef struct sn_variant {
@@ -34,8 +35,13 @@ struct sn_engine {
 sn_status sn_variant_load(sn_variant *variant, sn_engine *engine, sn_error *err);
 sn_status sn_variant_kernel(sn_cu_function **out, sn_variant *variant, sn_engine *engine,
                             size_t kernel, sn_error *err);
+/* Gives each step its kernel or its library. */
+sn_status sn_variant_steps(sn_schedule *schedule, sn_variant *variant, sn_engine *engine,
+                           sn_error *err);
 
 /* The place of the function called `name`; the first for NULL. */
 sn_status sn_engine_function(size_t *out, const sn_engine *engine, const char *name, sn_error *err);
 /* The bytes of the plan's weights or state, each aligned. */
 size_t sn_ports_bytes(const sn_ports *ports);
+/* What a set of weights keeps on the card. */
+size_t sn_plan_weight_bytes(const sn_plan *plan);

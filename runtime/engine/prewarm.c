@@ -75,8 +75,8 @@ sn_status sn_engine_predict(sn_memory *out, sn_engine *engine, const sn_binding 
     sn_status st = sn_course_make(&course, &arena, engine->plan, err);
 
     if (!st && !(st = walk(&t, measure)))
-        *out = (sn_memory){sn_ports_bytes(&engine->plan->weights),
-                           sn_ports_bytes(&engine->plan->state), t.scratch + t.staging};
+        *out = (sn_memory){sn_plan_weight_bytes(engine->plan), sn_ports_bytes(&engine->plan->state),
+                           t.scratch + t.staging};
     sn_arena_free(&arena);
     return st;
 }

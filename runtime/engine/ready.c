@@ -51,11 +51,7 @@ static sn_status prepare(sn_ready *ready, sn_context *context, const sn_routine 
     SN_TRY(sn_schedule_make(schedule, &ready->arena, ready->variant->plan, routine, &ready->point,
                             context->engine->device.card.sms, err));
     SN_TRY(SN_ALLOCATE(ready->addresses, &ready->arena, routine->first[SN_BUFFER_KINDS], err));
-    for (sn_step *step = schedule->steps; step < schedule->steps + schedule->step_count; step++)
-        SN_TRY(step->launch->library
-                   ? sn_device_cublas(&step->cublas, &context->engine->device, err)
-                   : sn_variant_kernel(&step->call.function, ready->variant, context->engine,
-                                       step->launch->kernel, err));
+    SN_TRY(sn_variant_steps(schedule, ready->variant, context->engine, err));
     context->report.seconds.kernels += sn_clock() - start;
     return SN_OK;
 }
@@ -110,7 +106,7 @@ sn_status sn_ready_bind(sn_ready *ready, sn_context *context, const sn_bound *we
     for (size_t i = 0; i < context->course.count; i++)
         addresses[i] = context->course.slots[i].run.data;
     /* Before there are weights, any address will do to capture a graph with. */
-    for (size_t i = 0; i < plan->weights.count; i++)
+    for (size_t i = 0; i < plan->weights.count + plan->prepare.outputs.count; i++)
         addresses[routine->first[SN_BUFFER_WEIGHT] + i] =
             weights ? weights->addresses[i] : context->staging.data;
     for (size_t i = 0; i < routine->slots.count; i++)

@@ -16,6 +16,7 @@ enum { CHUNK = 2 << 20, BYTES_A_THREAD = 8 << 20, MOST_THREADS = 12, SPARE = 256
 typedef struct upload {
     sn_engine *engine;
     const sn_bound *bound;
+    const sn_block *block;
     size_t *offsets; /* of each weight in the block, and of its end */
     char *pinned;
     atomic_size_t next;
@@ -85,7 +86,7 @@ static sn_status fill_chunk(char *out, const upload *u, size_t start, size_t end
 static sn_status send_chunks(upload *u, char *pinned, sn_cu_stream *stream, char *spare,
                              sn_error *err)
 {
-    const sn_block *block = &u->bound->block;
+    const sn_block *block = u->block;
 
     for (size_t start, turn = 0; (start = u->next++ * CHUNK) < block->size; turn ^= 1) {
         size_t end = MIN(start + CHUNK, block->size);
@@ -116,27 +117,28 @@ static sn_status serve(void *user, size_t index, sn_arena *scratch, sn_error *er
     return st;
 }
 
-sn_status sn_weights_upload(sn_bound *bound, sn_engine *engine, sn_error *err)
+sn_status sn_weights_upload(sn_block *block, sn_bound *bound, sn_engine *engine, bool passing,
+                            sn_error *err)
 {
     const sn_ports *ports = &engine->plan->weights;
-    upload u = {engine, bound};
+    upload u = {engine, bound, block};
     cpu_set_t cpus;
     size_t threads =
         sched_getaffinity(0, sizeof cpus, &cpus) ? 1 : MIN(MOST_THREADS, (size_t)CPU_COUNT(&cpus));
     sn_status st;
 
     SN_TRY(SN_ALLOCATE(u.offsets, &bound->arena, ports->count + 1, err));
-    SN_TRY(SN_ALLOCATE(bound->addresses, &bound->arena, ports->count, err));
     for (size_t i = 0; i < ports->count; i++)
-        u.offsets[i + 1] = u.offsets[i] + (bound->found[i].tensor.on_device
-                                               ? 0
-                                               : sn_ports_bytes(&(sn_ports){&ports->items[i], 1}));
-    SN_TRY(sn_device_alloc(&bound->block, &engine->device, u.offsets[ports->count], "the weights",
-                           err));
+        u.offsets[i + 1] =
+            u.offsets[i] + (bound->found[i].tensor.on_device || ports->items[i].passing != passing
+                                ? 0
+                                : sn_ports_bytes(&(sn_ports){&ports->items[i], 1}));
+    SN_TRY(sn_device_alloc(block, &engine->device, u.offsets[ports->count], "the weights", err));
     for (size_t i = 0; i < ports->count; i++)
-        bound->addresses[i] = bound->found[i].tensor.on_device ? bound->found[i].tensor.data
-                                                               : bound->block.data + u.offsets[i];
-    if (!(threads = MIN(threads, howmany(bound->block.size, BYTES_A_THREAD))))
+        if (ports->items[i].passing == passing)
+            bound->addresses[i] = bound->found[i].tensor.on_device ? bound->found[i].tensor.data
+                                                                   : block->data + u.offsets[i];
+    if (!(threads = MIN(threads, howmany(block->size, BYTES_A_THREAD))))
         return SN_OK;
     SN_TRY(SN_CU(err, MemHostAlloc, (void **)&u.pinned, threads * 2 * CHUNK, 0));
     st = sn_crew_run(threads, threads, serve, &u, err);

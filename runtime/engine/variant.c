@@ -20,8 +20,10 @@ static bool same_ports(const sn_ports *a, const sn_ports *b)
 
 static bool same_interface(const sn_plan *a, const sn_plan *b)
 {
-    bool same = same_ports(&a->weights, &b->weights) && same_ports(&a->state, &b->state) &&
-                a->routine_count == b->routine_count && a->axes.count == b->axes.count;
+    bool same = same_ports(&a->weights, &b->weights) &&
+                same_ports(&a->prepare.outputs, &b->prepare.outputs) &&
+                same_ports(&a->state, &b->state) && a->routine_count == b->routine_count &&
+                a->axes.count == b->axes.count;
 
     for (size_t i = 0; same && i < a->routine_count; i++)
         same = !strcmp(a->routines[i].name, b->routines[i].name) &&
@@ -85,6 +87,16 @@ sn_status sn_variant_kernel(sn_cu_function **out, sn_variant *variant, sn_engine
     return st;
 }
 
+sn_status sn_variant_steps(sn_schedule *schedule, sn_variant *variant, sn_engine *engine,
+                           sn_error *err)
+{
+    for (sn_step *step = schedule->steps; step < schedule->steps + schedule->step_count; step++)
+        SN_TRY(step->launch->library ? sn_device_cublas(&step->cublas, &engine->device, err)
+                                     : sn_variant_kernel(&step->call.function, variant, engine,
+                                                         step->launch->kernel, err));
+    return SN_OK;
+}
+
 sn_status sn_engine_function(size_t *out, const sn_engine *engine, const char *name, sn_error *err)
 {
     const sn_plan *plan = engine->plan;
@@ -107,5 +119,15 @@ size_t sn_ports_bytes(const sn_ports *ports)
 
         bytes += sn_device_align(sn_tensor_bytes(&tensor));
     }
+    return bytes;
+}
+
+size_t sn_plan_weight_bytes(const sn_plan *plan)
+{
+    size_t bytes = sn_ports_bytes(&plan->prepare.outputs);
+
+    for (sn_port *port = plan->weights.items; port < plan->weights.items + plan->weights.count;
+         port++)
+        bytes += port->passing ? 0 : sn_ports_bytes(&(sn_ports){port, 1});
     return bytes;
 }

@@ -7,11 +7,12 @@
 
 static void release(sn_bound *bound, sn_engine *engine)
 {
-    engine->weight_bytes -= bound->block.size;
+    engine->weight_bytes -= bound->block.size + bound->made.size;
     /* Work in flight may still read borrowed weights, which their owner is about to free. */
     if (engine->device.context && bound->addresses)
         sn_cu.CtxSynchronize();
     sn_device_free(&engine->device, &bound->block);
+    sn_device_free(&engine->device, &bound->made);
     sn_arena_free(&bound->arena);
 }
 
@@ -31,6 +32,16 @@ static sn_status keep_on_host(sn_bound *bound, const sn_engine *engine, sn_error
     return SN_OK;
 }
 
+static sn_status put_on_card(sn_bound *bound, sn_engine *engine, sn_error *err)
+{
+    const sn_plan *plan = engine->plan;
+
+    SN_TRY(SN_ALLOCATE(bound->addresses, &bound->arena,
+                       plan->weights.count + plan->prepare.outputs.count, err));
+    SN_TRY(sn_weights_upload(&bound->block, bound, engine, false, err));
+    return sn_weights_prepare(bound, engine, err);
+}
+
 /* Leaves `bound` empty on failure. */
 static sn_status bind(sn_bound *bound, sn_engine *engine, const sn_weight_source *source,
                       sn_error *err)
@@ -40,9 +51,9 @@ static sn_status bind(sn_bound *bound, sn_engine *engine, const sn_weight_source
     *bound = (sn_bound){0};
     SN_TRY(sn_device_enter(&engine->device, err));
     if (!(st = sn_weights_find(bound, engine, source ? source : &(sn_weight_source){0}, err)))
-        st = engine->device.context ? sn_weights_upload(bound, engine, err)
+        st = engine->device.context ? put_on_card(bound, engine, err)
                                     : keep_on_host(bound, engine, err);
-    engine->weight_bytes += bound->block.size;
+    engine->weight_bytes += bound->block.size + bound->made.size;
     if (st)
         release(bound, engine);
     sn_device_leave(&engine->device);

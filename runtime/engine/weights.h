@@ -12,9 +12,9 @@ typedef struct sn_found {
 /* One loading of a source. */
 typedef struct sn_bound {
     sn_arena arena;
-    sn_found *found;  /* by the plan's weights; on a card, good only while loading */
-    void **addresses; /* on a card */
-    sn_block block;
+    sn_found *found;      /* by the plan's weights; on a card, good only while loading */
+    void **addresses;     /* on a card: the plan's weights, and then the made ones */
+    sn_block block, made; /* the checkpoint's, and those that the plan makes from them */
 } sn_bound;
 
 struct sn_weights {
@@ -29,8 +29,13 @@ bool sn_weight_source_is_set(const sn_weight_source *source);
 sn_status sn_weights_find(sn_bound *bound, const sn_engine *engine, const sn_weight_source *source,
                           sn_error *err);
 
-/* Copies those that are not on the card already into one block, converting them on the way. */
-sn_status sn_weights_upload(sn_bound *bound, sn_engine *engine, sn_error *err);
+/* Copies those that are not on the card already into a new block, converting them on the way. It
+ * takes either the passing ones or the rest. */
+sn_status sn_weights_upload(sn_block *block, sn_bound *bound, sn_engine *engine, bool passing,
+                            sn_error *err);
+
+/* Then makes those that the plan makes. */
+sn_status sn_weights_prepare(sn_bound *bound, sn_engine *engine, sn_error *err);
 
 /* Elements from `first` on of a stand-in for `like`. They are the same in every float dtype. */
 void sn_splat(void *out, sn_dtype dtype, const sn_tensor *like, size_t first, size_t count);

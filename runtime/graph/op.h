@@ -56,7 +56,7 @@ typedef struct sn_op {
     size_t least_inputs, most_inputs;
     sn_status (*shape)(sn_shaping *s);
     sn_status (*compute)(const sn_computing *c);
-    float (*scalar)(float a, float b);              /* of an elementwise op */
+    float (*scalar)(float a, float b, float c);     /* of an elementwise op */
     sn_attribute attributes[SN_MAX_ATTRIBUTES + 1]; /* ended by a NULL name */
 } sn_op;
 
@@ -72,6 +72,15 @@ sn_status sn_op_shape(sn_shaping *s);
 /* A node's attributes. A bool reads as 0 or 1, and an `axis` is never negative. */
 double sn_node_number(const sn_node *node, const char *key);
 const char *sn_node_text(const sn_node *node, const char *key);
+int64_t sn_node_item(const sn_node *node, const char *key, int index);
+
+/* How a window slides, down and then across. */
+typedef struct sn_window {
+    int64_t size[2], stride[2], dilation[2], before[2], after[2];
+} sn_window;
+
+/* Of a `conv`, whose weight gives the size, or with NULL for that of a `windows`. */
+sn_window sn_node_window(const sn_node *node, const int64_t *size);
 
 /* The angle per position of pair `pair` in a head of `width`, rounded as PyTorch rounds it. */
 float sn_rope_frequency(double theta, int64_t width, int64_t pair);

@@ -144,6 +144,7 @@ static sn_status read_port(sn_port *port, const reader *r, const cJSON *node, bo
         return sn_json_fail(r->err, r->doc, shape, "has more than %d extents", SN_MAX_RANK);
     cJSON_ArrayForEach (item, shape)
         SN_TRY(read_extent(&port->shape[port->rank++], r, item, fixed));
+    port->passing = cJSON_IsTrue(sn_json_get(node, "passing"));
     if ((port->optional = fill))
         SN_TRY(sn_json_number(&port->fill, r->doc, fill, NULL, r->err));
     if (sn_json_get(node, "pad_fill"))
@@ -253,8 +254,12 @@ static sn_status read_launch(sn_launch *launch, const reader *r, const sn_routin
 
 static void number_buffers(sn_routine *routine, const sn_plan *plan)
 {
-    const size_t counts[] = {routine->inputs.count, routine->outputs.count, plan->weights.count,
-                             routine->slots.count,  plan->state.count,      1};
+    const size_t counts[] = {routine->inputs.count,
+                             routine->outputs.count,
+                             plan->weights.count + plan->prepare.outputs.count,
+                             routine->slots.count,
+                             plan->state.count,
+                             1};
 
     for (size_t i = 0; i < SN_BUFFER_KINDS; i++)
         routine->first[i + 1] = routine->first[i] + counts[i];
@@ -267,7 +272,8 @@ static sn_status read_routine(sn_routine *routine, const reader *r, const cJSON 
     routine->json = node;
     SN_TRY(sn_json_string(&routine->name, r->doc, node, "name", r->err));
     SN_TRY(read_ports(&routine->inputs, r, sn_json_get(node, "inputs"), false));
-    SN_TRY(read_ports(&routine->outputs, r, sn_json_get(node, "outputs"), false));
+    SN_TRY(read_ports(&routine->outputs, r, sn_json_get(node, "outputs"),
+                      routine == &r->plan->prepare));
     SN_TRY(read_words(&routine->slots, r, sn_json_get(node, "slots")));
     number_buffers(routine, r->plan);
     SN_TRY(ALLOCATE(r, routine->launches, list));
@@ -303,6 +309,8 @@ sn_status sn_plan_read(const sn_plan **out, sn_arena *arena, const sn_json *doc,
     SN_TRY(ALLOCATE(r, plan->kernels, kernels));
     cJSON_ArrayForEach (item, kernels)
         SN_TRY(read_kernel(&plan->kernels[plan->kernel_count++], r, item));
+    if ((item = sn_json_get(root, "prepare")))
+        SN_TRY(read_routine(&plan->prepare, r, item));
     SN_TRY(ALLOCATE(r, plan->routines, routines));
     cJSON_ArrayForEach (item, routines)
         SN_TRY(read_routine(&plan->routines[plan->routine_count++], r, item));
@@ -310,6 +318,19 @@ sn_status sn_plan_read(const sn_plan **out, sn_arena *arena, const sn_json *doc,
         return sn_json_fail(err, doc, root, "has no function");
     *out = plan;
     return SN_OK;
+}
+
+sn_status sn_plan_fault(const sn_plan *plan, int64_t number, int64_t value, sn_error *err)
+{
+    const char *message = (uint64_t)number - 1 < plan->faults.count
+                              ? plan->faults.items[number - 1]
+                              : "a kernel met the bad value {}";
+    const char *mark = strstr(message, "{}");
+
+    if (!mark)
+        return sn_fail(err, SN_ERR_INVALID, "%s", message);
+    return sn_fail(err, SN_ERR_INVALID, "%.*s%lld%s", (int)(mark - message), message,
+                   (long long)value, mark + 2);
 }
 
 bool sn_point_equal(const sn_point *a, const sn_point *b)

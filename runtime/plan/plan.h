@@ -21,6 +21,7 @@ typedef struct sn_port {
     int rank;
     sn_extent shape[SN_MAX_RANK];
     bool optional;
+    bool passing; /* of a weight: only `prepare` reads it */
     double fill, pad_fill;
 } sn_port;
 
@@ -96,12 +97,15 @@ typedef struct sn_plan {
     sn_ports weights, state;
     sn_plan_kernel *kernels;
     sn_routine *routines;
+    sn_routine prepare; /* its outputs, if it has any, are further weights */
     size_t kernel_count, routine_count;
     sn_words faults;
 } sn_plan;
 
 /* Reads the document's root. The plan borrows its strings. */
 sn_status sn_plan_read(const sn_plan **out, sn_arena *arena, const sn_json *doc, sn_error *err);
+/* Fails with the message of a fault that a kernel reported. */
+sn_status sn_plan_fault(const sn_plan *plan, int64_t number, int64_t value, sn_error *err);
 /* Reads a list such as the plan's "axes". */
 sn_status sn_axes_read(sn_axes *out, const sn_json *doc, const cJSON *list, sn_error *err);
 /* The axis's place, or -1. */

@@ -163,6 +163,24 @@ def test_random_graphs_are_fused_rightly(project, arch):
     assert not [fault for seed in seeds for fault in check(project, [f"m{seed}"], points, 5e-3)]
 
 
+def test_convolutions_and_pools(project, arch):
+    project.write("g.json", graphs.IMAGES)
+    matrix = {"batch": ["1-8"], "height": ["8-300"], "width": ["8-300"]}
+    project.manifest({"m": {"graph": "g.json"}}, matrix=matrix | {"dtype": "fp16", "arch": arch})
+    project.run()
+    points = [dict(zip(matrix, size, strict=True)) for size in ((1, 8, 9), (3, 61, 130))]
+    assert not check(project, ["m"], points, TOLERANCE["fp16"])
+
+
+def test_general_ops(project, arch):
+    project.write("g.json", graphs.GENERAL)
+    matrix = {"batch": ["1-8"], "seq": ["1-1000"]}
+    project.manifest({"m": {"graph": "g.json"}}, matrix=matrix | {"dtype": "fp16", "arch": arch})
+    project.run()
+    points = [dict(zip(matrix, size, strict=True)) for size in ((1, 1), (2, 67), (3, 520))]
+    assert not check(project, ["m"], points, TOLERANCE["fp16"])
+
+
 def test_a_users_own_kernel_runs_between_ours(project, arch):
     project.write("square.cu", graphs.OWN_KERNEL_SOURCE)
     check_each_tile(project, graphs.OWN_KERNEL, ROWS, [{"rows": 301}], arch, "fp16")

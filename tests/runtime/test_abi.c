@@ -2,11 +2,12 @@
 #include "runtime/device/cublas.h"
 #include "tests/support/check.h"
 
-#if __has_include(<cuda.h>)
-#include <cuda.h>
 #if __has_include(<cublasLt.h>)
 #include <cublasLt.h>
 #endif
+
+#if __has_include(<cuda.h>)
+#include <cuda.h>
 
 #define SAME_PLACE(ours, member, theirs, field)                                                    \
     assert_int_equal(offsetof(ours, member), offsetof(theirs, field))
@@ -54,7 +55,7 @@ static void constants_agree(void **state)
 static void cublas_agrees(void **state)
 {
     (void)state;
-#if __has_include(<cublasLt.h>)
+#ifdef CUBLAS_VER_MAJOR
     assert_int_equal(sizeof(sn_cublas_choice), sizeof(cublasLtMatmulHeuristicResult_t));
     assert_int_equal(SN_CUBLAS_F32, CUDA_R_32F);
     assert_int_equal(SN_CUBLAS_F16, CUDA_R_16F);

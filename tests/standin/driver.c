@@ -1,16 +1,20 @@
 /*
  * A stand-in for libcuda.so.1, so that selection, memory and graphs can be tested with no card. Its
- * memory is the host's, and its kernels do nothing.
+ * memory is the host's. Its kernels do nothing, unless tests/emulator compiled them for the host;
+ * then they run, and it makes no graphs.
  *
  * STANDIN_CARDS lists capabilities, such as "80,90", and STANDIN_DRIVER is its version.
  * STANDIN_FAIL names a call that fails. STANDIN_LOG is a file that gets a line, with the card, for
  * each thing that is made. STANDIN_ROGUE, as "hang:N", "fault:N" or "wrong:N", is what a kernel
  * with N bytes of shared memory does; a wrong one also looks fast.
  */
+#include <dlfcn.h>
+#include <elf.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "runtime/device/driver.h"
@@ -28,7 +32,7 @@ static struct {
     int card;
 } blocks[MOST_BLOCKS];
 static _Thread_local int current[8], depth;
-static bool wrong;
+static bool wrong, emulating;
 
 static int capability_of(int card)
 {
@@ -82,10 +86,10 @@ NOTHING(cuStreamDestroy_v2) NOTHING(cuStreamSynchronize) NOTHING(cuStreamWaitEve
 NOTHING(cuEventDestroy_v2) NOTHING(cuEventRecord) NOTHING(cuEventSynchronize)
 NOTHING(cuGraphDestroy) NOTHING(cuGraphAddDependencies_v2) NOTHING(cuGraphExecDestroy)
 NOTHING(cuGraphExecKernelNodeSetParams_v2) NOTHING(cuGraphUpload) NOTHING(cuTensorMapEncodeTiled)
-NOTHING(cuGraphLaunch) NOTHING(cuMemsetD2D32Async)
-MAKES(cuModuleLoadData) MAKES(cuModuleGetFunction) MAKES(cuStreamCreate) MAKES(cuEventCreate)
+NOTHING(cuGraphLaunch)
+MAKES(cuStreamCreate) MAKES(cuEventCreate)
 NOTHING(cuStreamBeginCapture_v2) NOTHING(cuStreamEndCapture) NOTHING(cuGraphExecChildGraphNodeSetParams)
-MAKES(cuGraphAddChildGraphNode) MAKES(cuGraphCreate) MAKES(cuGraphAddKernelNode_v2) MAKES(cuGraphInstantiateWithFlags)
+MAKES(cuGraphAddChildGraphNode) MAKES(cuGraphAddKernelNode_v2) MAKES(cuGraphInstantiateWithFlags)
 
 DOES(cuDriverGetVersion, (int *out), const char *version = getenv("STANDIN_DRIVER"); *out = version ? (int)strtol(version, NULL, 10) : 99000)
 DOES(cuGetErrorName, (int result, const char **out), *out = "STANDIN_ERROR")
@@ -107,6 +111,8 @@ DOES(cuMemcpyDtoDAsync_v2, (void *to, const void *from, size_t size), memcpy(to,
 DOES(cuMemsetD8Async, (void *to, unsigned char value, size_t count), memset(to, value, count))
 DOES(cuMemsetD16Async, (uint16_t *to, uint16_t value, size_t count), while (count--) to[count] = value)
 DOES(cuMemsetD32Async, (uint32_t *to, uint32_t value, size_t count), while (count--) to[count] = value)
+DOES(cuMemsetD2D32Async, (uint32_t *to, size_t pitch, uint32_t value, size_t width, size_t rows), while (rows--) to[rows * pitch / 4] = value)
+DOES(cuModuleGetFunction, (void **out, void *module), *out = module)
 DOES(cuStreamIsCapturing, (void *stream, int *out), *out = 0)
 DOES(cuEventElapsedTime, (float *out), *out = wrong ? 0.1f : 1)
     /* clang-format on */
@@ -116,10 +122,41 @@ DOES(cuEventElapsedTime, (float *out), *out = wrong ? 0.1f : 1)
     return capability_of(0) ? 0 : NO_DEVICE;
 }
 
-EXPORT int cuLaunchKernelEx(const sn_cu_launch *launch)
+EXPORT int cuModuleLoadData(void **out, const void *image)
+{
+    int result = logged("cuModuleLoadData"), file;
+    Elf64_Ehdr elf;
+    char path[32];
+
+    memcpy(&elf, image, sizeof elf);
+    *out = result ? NULL : blocks;
+    if (result || elf.e_machine == EM_CUDA)
+        return result;
+    /* The file stays open, as the loader would take another with its number for the same. */
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file = memfd_create("kernel", MFD_CLOEXEC));
+    if (write(file, image, elf.e_shoff + (size_t)elf.e_shnum * elf.e_shentsize) < 0 ||
+        !(*out = dlopen(path, RTLD_NOW)))
+        return INVALID;
+    *out = dlsym(*out, "sn_emulate");
+    emulating = true;
+    return 0;
+}
+
+EXPORT int cuGraphCreate(void **out)
+{
+    int result = emulating ? INVALID : logged("cuGraphCreate");
+
+    *out = result ? NULL : blocks;
+    return result;
+}
+
+EXPORT int cuLaunchKernelEx(const sn_cu_launch *launch, void (*run)(const void *, void **),
+                            void **arguments)
 {
     const char *rogue = getenv("STANDIN_ROGUE"), *colon = rogue ? strchr(rogue, ':') : NULL;
 
+    if (emulating)
+        run(launch, arguments);
     if (!colon || strtoul(colon + 1, NULL, 10) != launch->shared)
         return outcome("cuLaunchKernelEx");
     while (*rogue == 'h')
@@ -159,7 +196,7 @@ EXPORT int cuMemAlloc_v2(void **out, size_t size)
         return result ? result : SN_CU_OUT_OF_MEMORY;
     pthread_mutex_lock(&mutex);
     i = find(NULL);
-    blocks[i].start = memset(*out, 0, size), blocks[i].size = size,
+    blocks[i].start = memset(*out, emulating ? 0xff : 0, size), blocks[i].size = size,
     blocks[i].card = current[depth - 1];
     pthread_mutex_unlock(&mutex);
     return 0;

@@ -89,6 +89,72 @@ NORMS = graph(
 )
 
 
+def conv(out, x, n, c, size, **attributes):
+    weights = [{"weight": [n, c, *size]}, {"bias": [n]}]
+    return {"module": out, **node("conv", out, x, *weights, **attributes)}
+
+
+IMAGES = graph(
+    ["batch", "height", "width"],
+    {"x": ["batch", 3, "height", "width"]},
+    [
+        node("transpose", "x", "x", order=[0, 2, 3, 1]),
+        conv("stem", "x", 32, 3, [7, 5], stride=[2, 1], padding=[3, 2, 1, 2]),
+        node("rsqrt", "scale", {"variance": [32]}),
+        node("mul", "stem", "stem", "scale"),
+        node("windows", "pool", "stem", size=[3, 3], stride=[2, 2], padding=[1] * 4, fill=-1e4),
+        node("max", "pool", "pool", axis=3),
+        conv("plain", "stem", 64, 32, [3, 3], dilation=[2, 1], padding=[2, 2, 1, 1]),
+        conv("point", "stem", 32, 32, [1, 1]),
+        conv("depthwise", "stem", 32, 1, [3, 3], groups=32, padding=[1] * 4),
+        conv("deep", "stem", 32, 1, [5, 3], groups=32, stride=[1, 2], padding=[2] * 4),
+        conv("grouped", "stem", 16, 16, [2, 2], groups=2),
+        node("mean", "mean", "point", axis=1),
+        node("slice", "sparse", "stem", axis=2, start=1, step=3),
+        node("transpose", "first", "plain", order=[0, 3, 1, 2]),
+    ],
+    ["pool", "first", "depthwise", "deep", "grouped", "mean", "sparse"],
+)
+
+
+def heads(out, x, count, width):
+    return node("reshape", out, x, shape=["batch", "seq", count, width])
+
+
+GENERAL = graph(
+    ["batch", "seq"],
+    {"x": ["batch", "seq", 192], "bias": ["batch", 1, "seq", "seq"]},
+    [
+        node("transpose", "weight", {"flipped": [192, 64]}, order=[1, 0]),
+        node("linear", "y", "x", "weight"),
+        node("matmul", "scores", "y", "y"),
+        node("mul", "scores", "scores", 0.05),
+        node("softmax", "softmax", "scores"),
+        node("sum", "sum", "x", axis=-1),
+        node("max", "max", "x", axis=1),
+        node("less", "below", "x", "max"),
+        node("abs", "size", "x"),
+        node("pow", "power", "size", 1.5),
+        node("where", "chosen", "below", "power", "sum"),
+        node("arange", "ids", count="seq"),
+        node("cast", "ids", "ids", dtype="fp32"),
+        node("minimum", "ids", "ids", 6.5),
+        node("integer", "ids", "ids"),
+        node("embedding", "rows", {"table": [7, 6]}, "ids"),
+        node("transpose", "rows", "rows", order=[1, 0]),
+        node("reshape", "rows", "rows", shape=[1, 6, 1, "seq"]),
+        heads("six", "x", 6, 32),
+        node("attention", "by_head", "six", "six", "six", None, None, "rows", scale=0.05),
+        heads("odd", "x", 4, 48),
+        node("attention", "narrow", "odd", "odd", "odd", None, None, "bias", scale=0.05, causal=1),
+        heads("one", "x", 1, 192),
+        node("attention", "wide", "one", "one", "one", None, None, "bias", scale=0.01),
+        node("broadcast", "spread", "max", shape=[2, "batch", "seq", 192]),
+    ],
+    ["softmax", "chosen", "by_head", "narrow", "wide", "spread"],
+)
+
+
 def tangle(seed, steps=14):
     """A random mixture of views, broadcasts, norms, rotations and products over [batch, seq, W]."""
     dice = random.Random(seed)
@@ -106,7 +172,7 @@ def tangle(seed, steps=14):
         heads = [h for h in (2, 6, 8, 16, 24, 32, 64, 128) if width % h == 0]
         kind = dice.choice(
             ["linear", "linear", "slice", "concat", "mix", "scale", "norm", "head", "rope"]
-            + ["shift", "pool", "table", "unary"]
+            + ["shift", "pool", "table", "unary", "shuffle", "turn", "centre"]
         )
         if kind == "linear":
             nodes.append(linear(out, x, n := dice.choice([32, 50, 64, 128, 192]), width))
@@ -141,6 +207,17 @@ def tangle(seed, steps=14):
             nodes.append(node("slice", out, x, axis=0, stop=1))
             nodes.append(node("sub", out, x, out))
             nodes.append(node("add", out, out, {f"bias{step}": [width]}))
+        elif kind == "shuffle" and heads:
+            order = dice.choice([[0, 1, 3, 2], [0, 2, 1, 3], [1, 0, 2, 3], [3, 1, 0, 2]])
+            through_heads(out, x, width, dice.choice(heads), "transpose", order=order)
+        elif kind == "turn":
+            nodes.append(node("transpose", out, x, order=[0, 2, 1]))
+            nodes.append(node("add", out, out, {f"bias{step}": [width, 1]}))
+            nodes.append(node("transpose", out, out, order=[0, 2, 1]))
+        elif kind == "centre":
+            nodes.append(node(dice.choice(["mean", "max"]), out, x, axis=dice.choice([1, 2])))
+            nodes.append(node("sub", out, x, out))
+            nodes.append(node("cast", out, out, dtype="model"))
         elif kind == "table":
             nodes.append(node("embedding", out, {f"t{step}": [2, width]}, "ids"))
             nodes.append(node("add", out, x, out))

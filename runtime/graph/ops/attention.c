@@ -4,8 +4,13 @@
 #include "runtime/graph/blas.h"
 #include "runtime/graph/ops/rules.h"
 
-enum { Q, K, V, MASK, SPANS };
+enum { Q, K, V, MASK, SPANS, BIAS };
 enum { BLOCK = 256 }; /* queries whose scores are held at once */
+
+static bool stretches(const sn_graph *graph, sn_dim from, sn_dim to)
+{
+    return from.value == 1 || sn_dim_equal(graph, from, to);
+}
 
 static sn_status shape(sn_shaping *s)
 {
@@ -28,11 +33,17 @@ static sn_status shape(sn_shaping *s)
                  sn_dim_equal(g, in[MASK]->shape[1], k[1])),
             "needs an i64 mask [batch, keys]");
     SN_NEED(s,
-            !in[SPANS] ||
-                (sn_rule_is(in[SPANS], SN_I64, 3) && in[SPANS]->shape[2].value == 2 &&
-                 (in[SPANS]->shape[0].value == 1 || sn_dim_equal(g, in[SPANS]->shape[0], q[0])) &&
-                 sn_dim_equal(g, in[SPANS]->shape[1], q[1])),
+            !in[SPANS] || (sn_rule_is(in[SPANS], SN_I64, 3) && in[SPANS]->shape[2].value == 2 &&
+                           stretches(g, in[SPANS]->shape[0], q[0]) &&
+                           sn_dim_equal(g, in[SPANS]->shape[1], q[1])),
             "needs i64 spans [batch, queries, 2] or [1, queries, 2]");
+    SN_NEED(s,
+            !in[BIAS] ||
+                (sn_rule_is(in[BIAS], g->dtype, 4) && stretches(g, in[BIAS]->shape[0], q[0]) &&
+                 stretches(g, in[BIAS]->shape[1], q[2]) && stretches(g, in[BIAS]->shape[2], q[1]) &&
+                 sn_dim_equal(g, in[BIAS]->shape[3], k[1])),
+            "needs a bias [batch, heads, queries, keys] in %s; any of the first three may be 1",
+            sn_dtype_name(g->dtype));
     sn_rule_like(s, in[Q], g->dtype);
     if (!sn_json_get(s->node->attributes, "scale"))
         return sn_rule_set(s, "scale", cJSON_CreateNumber(1 / sqrt((double)q[3].value)));
@@ -40,13 +51,18 @@ static sn_status shape(sn_shaping *s)
 }
 
 /* Turns one query's scores into weights: a softmax over the keys that it sees, and 0 elsewhere. */
-static void weigh(float *scores, const sn_computing *c, int64_t batch, int64_t query)
+static void weigh(float *scores, const sn_computing *c, int64_t batch, int64_t head, int64_t query)
 {
     int64_t queries = c->inputs[Q].shape[1], keys = c->inputs[K].shape[1], first = 0, end = keys;
     const int64_t *mask = c->inputs[MASK].data, *span = c->inputs[SPANS].data;
+    const int64_t *sides = c->inputs[BIAS].shape;
+    const float *bias = c->inputs[BIAS].data;
     float most = -INFINITY;
     double sum = 0;
 
+    if (bias)
+        bias +=
+            ((batch % sides[0] * sides[1] + head % sides[1]) * sides[2] + query % sides[2]) * keys;
     if (span) {
         span += 2 * (batch % c->inputs[SPANS].shape[0] * queries + query);
         first = span[0];
@@ -55,6 +71,7 @@ static void weigh(float *scores, const sn_computing *c, int64_t batch, int64_t q
     if (sn_node_number(c->node, "causal") != 0)
         end = MIN(end, query + 1 + keys - queries);
     for (int64_t i = 0; i < keys; i++) {
+        scores[i] += bias ? bias[i] : 0;
         if (i < first || i >= end || (mask && !mask[batch * keys + i]))
             scores[i] = -INFINITY;
         most = MAX(most, scores[i]);
@@ -87,7 +104,7 @@ static sn_status attend(float *room, const sn_computing *c, int64_t batch, int64
 
     SN_TRY(sn_blas_multiply(scores, q, k, true, (float)sn_node_number(c->node, "scale"), c->err));
     for (size_t i = 0; i < q.rows; i++)
-        weigh(room + i * k.rows, c, batch, first + (int64_t)i);
+        weigh(room + i * k.rows, c, batch, head, first + (int64_t)i);
     return sn_blas_multiply(head_of(c->outputs, batch, head, first, BLOCK), scores, v, false, 1,
                             c->err);
 }
@@ -109,7 +126,7 @@ static sn_status compute(const sn_computing *c)
 const sn_op sn_op_attention = {
     "attention",
     3,
-    5,
+    6,
     shape,
     compute,
     .attributes = {{"causal", SN_ATTRIBUTE_BOOL, .fallback = "false"},

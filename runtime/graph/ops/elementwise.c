@@ -3,61 +3,57 @@
 #include <string.h>
 
 #include "runtime/graph/ops/rules.h"
+#include "runtime/graph/ops/strided.h"
 
 static sn_status shape(sn_shaping *s)
 {
-    const sn_value *a = s->node->inputs[0], *b = s->node->inputs[s->node->input_count - 1];
-    const sn_value *shorter = a->rank < b->rank ? a : b;
+    const sn_value *const *inputs = s->node->inputs, *longest = *inputs;
 
-    sn_rule_like(s, shorter == a ? b : a, SN_F32);
-    for (int i = 0; i < shorter->rank; i++) {
-        sn_dim *out = &s->outputs->shape[s->outputs->rank - shorter->rank + i];
-        sn_dim other = shorter->shape[i];
+    for (size_t i = 1; i < s->node->input_count; i++)
+        longest = inputs[i]->rank > longest->rank ? inputs[i] : longest;
+    sn_rule_like(s, longest, SN_F32);
+    for (size_t i = 0; i < s->node->input_count; i++)
+        for (int j = 0; j < inputs[i]->rank; j++) {
+            sn_dim *out = &s->outputs->shape[longest->rank - inputs[i]->rank + j];
+            sn_dim other = inputs[i]->shape[j];
 
-        /* An axis that happens to be 1 keeps its name, for packages that pad along it. */
-        if (!strcmp(out->text, "1") || (out->value == 1 && other.value != 1))
-            *out = other;
-        SN_NEED(s, other.value == 1 || sn_dim_equal(s->graph, *out, other),
-                "cannot broadcast %s with %s", out->text, other.text);
-    }
+            /* An axis that happens to be 1 keeps its name, for packages that pad along it. */
+            if (!strcmp(out->text, "1") || (out->value == 1 && other.value != 1))
+                *out = other;
+            SN_NEED(s, other.value == 1 || sn_dim_equal(s->graph, *out, other),
+                    "cannot broadcast %s with %s", out->text, other.text);
+        }
     return sn_rule_promote(s);
-}
-
-/* The row of `x` that broadcasts to row `row` of `out`. */
-static const float *row_of(const sn_tensor *x, const sn_tensor *out, size_t row)
-{
-    size_t offset = 0, stride = x->rank ? (size_t)x->shape[x->rank - 1] : 1;
-
-    for (int i = x->rank - 2, j = out->rank - 2; i >= 0; i--, j--) {
-        offset += row % (size_t)x->shape[i] * stride;
-        stride *= (size_t)x->shape[i];
-        row /= (size_t)out->shape[j];
-    }
-    return (const float *)x->data + offset;
 }
 
 static sn_status compute(const sn_computing *c)
 {
-    const sn_tensor *a = c->inputs, *b = &c->inputs[c->node->input_count - 1], *out = c->outputs;
-    size_t width = out->rank ? (size_t)out->shape[out->rank - 1] : 1;
-    size_t a_step = a->rank && a->shape[a->rank - 1] > 1;
-    size_t b_step = b->rank && b->shape[b->rank - 1] > 1;
-    float (*scalar)(float, float) = c->node->op->scalar;
+    enum { MOST = 3 };
+    float (*scalar)(float, float, float) = c->node->op->scalar;
+    const sn_tensor *out = c->outputs;
+    size_t steps[MOST], width;
     float *y = out->data;
+    sn_view views[MOST];
 
-    for (size_t row = sn_tensor_span(out, 0, out->rank - 1); row--;) {
-        const float *u = row_of(a, out, row), *v = row_of(b, out, row);
+    for (size_t i = 0; i < MOST; i++) {
+        views[i] = sn_view_of(&c->inputs[i < c->node->input_count ? i : 0], out);
+        steps[i] = sn_view_step(&views[i], out) / sizeof(float);
+    }
+    for (size_t row = sn_view_rows(&width, out); row--;) {
+        const float *x[MOST];
 
+        for (size_t i = 0; i < MOST; i++)
+            x[i] = (const float *)sn_view_row(&views[i], out, row);
         for (size_t i = 0; i < width; i++)
-            y[row * width + i] = scalar(u[i * a_step], v[i * b_step]);
+            y[row * width + i] = scalar(x[0][i * steps[0]], x[1][i * steps[1]], x[2][i * steps[2]]);
     }
     return SN_OK;
 }
 
 #define ELEMENTWISE(name, inputs, formula)                                                         \
-    static float scalar_##name(float a, float b)                                                   \
+    static float scalar_##name(float a, float b, float c)                                          \
     {                                                                                              \
-        (void)b;                                                                                   \
+        (void)b, (void)c;                                                                          \
         return formula;                                                                            \
     }                                                                                              \
     const sn_op sn_op_##name = {#name, inputs, inputs, shape, compute, scalar_##name}
@@ -76,6 +72,18 @@ ELEMENTWISE(sigmoid, 1, 1 / (1 + expf(-a)));
 ELEMENTWISE(exp, 1, expf(a));
 ELEMENTWISE(sin, 1, sinf(a));
 ELEMENTWISE(cos, 1, cosf(a));
+ELEMENTWISE(sqrt, 1, sqrtf(a));
+ELEMENTWISE(rsqrt, 1, 1 / sqrtf(a));
+ELEMENTWISE(log, 1, logf(a));
+ELEMENTWISE(abs, 1, fabsf(a));
+ELEMENTWISE(erf, 1, erff(a));
+ELEMENTWISE(floor, 1, floorf(a));
+ELEMENTWISE(pow, 2, powf(a, b));
+ELEMENTWISE(maximum, 2, a > b || isnan(a) ? a : b);
+ELEMENTWISE(minimum, 2, a < b || isnan(a) ? a : b);
+ELEMENTWISE(less, 2, a < b);
+ELEMENTWISE(equal, 2, a == b);
+ELEMENTWISE(where, 3, a != 0 ? b : c);
 
 static sn_status shape_cast(sn_shaping *s)
 {
@@ -94,3 +102,22 @@ static sn_status compute_cast(const sn_computing *c)
 const sn_op sn_op_cast = {
     "cast", 1, 1, shape_cast, compute_cast, .attributes = {{"dtype", SN_ATTRIBUTE_DTYPE, true}},
 };
+
+static sn_status shape_integer(sn_shaping *s)
+{
+    SN_NEED(s, s->node->inputs[0]->dtype == SN_F32, "needs fp32");
+    sn_rule_like(s, s->node->inputs[0], SN_I64);
+    return SN_OK;
+}
+
+/* What no integer can hold becomes the least. */
+static sn_status compute_integer(const sn_computing *c)
+{
+    const float *x = c->inputs->data;
+
+    for (size_t i = sn_tensor_count(c->inputs); i--;)
+        ((int64_t *)c->outputs->data)[i] = fabsf(x[i]) < 0x1p63f ? (int64_t)x[i] : INT64_MIN;
+    return SN_OK;
+}
+
+const sn_op sn_op_integer = {"integer", 1, 1, shape_integer, compute_integer};

@@ -64,3 +64,14 @@ size_t sn_tensor_span(const sn_tensor *tensor, int first, int end)
         count *= (size_t)tensor->shape[i];
     return count;
 }
+
+sn_status sn_rule_axis(int *out, sn_shaping *s)
+{
+    const sn_value *x = s->node->inputs[0];
+    double axis = sn_node_number(s->node, "axis");
+
+    SN_NEED(s, axis >= -x->rank && axis < x->rank, "has no axis %g", axis);
+    sn_rule_like(s, x, x->dtype);
+    *out = (int)axis + (axis < 0 ? x->rank : 0);
+    return axis < 0 ? sn_rule_set(s, "axis", cJSON_CreateNumber(*out)) : SN_OK;
+}

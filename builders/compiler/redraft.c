@@ -1,0 +1,75 @@
+#include "builders/compiler/redraft.h"
+
+#include <stdarg.h>
+
+#define STEP(r, call) ((r)->status = (r)->status ? (r)->status : (call))
+
+void sn_redraft_begin(sn_redraft *r, const sn_graph *from, sn_arena *arena, sn_error *err)
+{
+    *r = (sn_redraft){from, .copies = SN_NEW(arena, const sn_value *, from->value_count),
+                      .err = err};
+    STEP(r, sn_draft_begin(&r->draft, arena, from->dtype, from->axes, from->axis_count, err));
+    for (size_t i = 0; i < from->value_count; i++)
+        if (from->values[i]->kind == SN_VALUE_WEIGHT || from->values[i]->kind == SN_VALUE_STATE)
+            STEP(r, sn_draft_value(&r->copies[i], &r->draft, from->values[i], err));
+}
+
+void sn_redraft_function(sn_redraft *r, const sn_function *function)
+{
+    STEP(r, sn_draft_function(&r->draft, function->name, r->err));
+    for (size_t i = 0; i < function->input_count; i++)
+        STEP(r, sn_draft_value(&r->copies[function->inputs[i]->id], &r->draft, function->inputs[i],
+                               r->err));
+}
+
+static const sn_node *add(sn_redraft *r, const sn_op *op, const sn_value *const *inputs,
+                          size_t count, const cJSON *attributes)
+{
+    const sn_node *node = NULL;
+
+    if (STEP(r, sn_draft_node(&node, &r->draft, op, inputs, count, (cJSON *)attributes, r->err)))
+        return NULL;
+    for (size_t i = 0; i < node->output_count; i++)
+        STEP(r, sn_draft_name(&r->draft, node->outputs[i], r->name, r->err));
+    return node;
+}
+
+void sn_redraft_node(sn_redraft *r, const sn_node *node, const sn_value *const *inputs)
+{
+    const sn_node *copy;
+
+    r->name = node->outputs[0]->name;
+    copy = add(r, node->op, inputs, node->input_count, node->attributes);
+    for (size_t i = 0; copy && i < node->output_count; i++)
+        r->copies[node->outputs[i]->id] = copy->outputs[i];
+}
+
+const sn_value *sn_redraft_op(sn_redraft *r, const char *op, const sn_value *const *inputs,
+                              size_t count, const char *format, ...)
+{
+    sn_arena *arena = r->draft.arena;
+    const sn_node *node;
+    cJSON *attributes;
+    va_list args;
+
+    va_start(args, format);
+    attributes = cJSON_Parse(sn_arena_printf(arena, "{%s}", sn_arena_vprintf(arena, format, args)));
+    va_end(args);
+    STEP(r, sn_json_own(arena, attributes, r->err));
+    return (node = add(r, sn_op_find(op), inputs, count, attributes)) ? node->outputs[0] : NULL;
+}
+
+void sn_redraft_results(sn_redraft *r, const sn_function *function)
+{
+    for (size_t i = 0; i < function->output_count; i++)
+        STEP(r, sn_draft_output(&r->draft, function->outputs[i].name,
+                                r->copies[function->outputs[i].value->id], r->err));
+    for (size_t i = 0; i < function->update_count; i++)
+        STEP(r, sn_draft_update(&r->draft, r->copies[function->updates[i].state->id],
+                                r->copies[function->updates[i].value->id], r->err));
+}
+
+sn_status sn_redraft_finish(const sn_graph **out, sn_redraft *r)
+{
+    return STEP(r, sn_draft_finish(out, &r->draft, r->err));
+}

@@ -90,6 +90,7 @@ sn_status sn_build_choose(sn_build *build, const sn_artifact *artifacts, size_t 
 sn_status sn_build_select(sn_build *build, sn_error *err)
 {
     const sn_manifest *manifest;
+    bool graphs = false;
 
     SN_TRY(sn_manifest_load(&manifest, build->arena, build->options.manifest, err));
     build->manifest = manifest;
@@ -101,6 +102,12 @@ sn_status sn_build_select(sn_build *build, sn_error *err)
             sn_json_blame(err, manifest->doc, sn_json_get(manifest->doc->root, "remotes"));
             return SN_ERR_INVALID;
         }
+    for (size_t i = 0; i < manifest->model_count; i++)
+        graphs |= manifest->models[i].kind == SN_MODEL_GRAPH;
+    if (build->options.splat && !graphs)
+        return sn_fail(err, SN_ERR_INVALID,
+                       "--splat stands in for a graph's weights, and there is no graph; for SDXL, "
+                       "give it to init");
     return sn_build_choose(build, manifest->artifacts, manifest->artifact_count, err);
 }
 

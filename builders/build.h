@@ -68,6 +68,7 @@ typedef struct sn_build_options {
     sn_mode mode;
     int jobs; /* 0 for as many as the machine allows */
     bool keep_going, dry_run, locked, offline, splat;
+    bool forced;              /* compile again even what is current */
     bool unpinned, unstamped; /* pay no heed to the lock file; to the stamps */
 
     void (*note)(void *user, const char *line);
@@ -95,6 +96,7 @@ typedef struct sn_build {
     bool whole;        /* no filter left anything out, so what else the index lists is dropped */
     sn_checkpoint **checkpoints;
     size_t checkpoint_count;
+    bool fetched; /* the run has fetched all that it will, so an item may look at what it needs */
     sn_map stamps;
     sn_arena stamp_arena;
 

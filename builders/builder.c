@@ -8,6 +8,7 @@
 #include "cache/database.h"
 #include "cache/tree.h"
 #include "cache/url.h"
+#include "runtime/base/path.h"
 
 #define RECIPE_FORMAT "1"
 
@@ -35,7 +36,7 @@ const cJSON *sn_task_get(const sn_task *task, const char *name)
 
 sn_status sn_task_blame(const sn_task *task, const char *name, sn_status status, sn_error *err)
 {
-    const cJSON *node = sn_task_get(task, name);
+    const cJSON *node = name ? sn_task_get(task, name) : NULL;
 
     if (status)
         sn_json_blame(err, task->build->manifest->doc,
@@ -105,6 +106,19 @@ typedef struct seen {
     int64_t signature;
 } seen;
 
+static sn_status check_source(const sn_task *task, const char *path, sn_error *err)
+{
+    const char *changing[] = {task->build->out, sn_store_root(task->build->store)};
+
+    path = sn_path_normalise(task->arena, path);
+    for (size_t i = 0; i < SN_COUNT(changing); i++)
+        if (sn_path_is_under(sn_path_normalise(task->arena, changing[i]), path))
+            return sn_fail(err, SN_ERR_INVALID,
+                           "%s holds %s, which every build changes; list what is in it instead",
+                           path, changing[i]);
+    return SN_OK;
+}
+
 sn_status sn_task_key_file(sn_key *key, const sn_task *task, const char *path, sn_error *err)
 {
     sn_build *build = task->build;
@@ -117,6 +131,7 @@ sn_status sn_task_key_file(sn_key *key, const sn_task *task, const char *path, s
         file->label = sn_arena_strdup(build->arena, label);
         file->path = sn_manifest_path(build->arena, build->manifest,
                                       file->label + strlen(label) - strlen(path));
+        SN_TRY(check_source(task, file->path, err));
         file->signature = sn_tree_signature(AT_FDCWD, "", file->path);
         SN_TRY(sn_tree_measure(&file->object, build->store, file->path, err));
         *sn_map_slot(&build->known, build->arena, file->label) = file;

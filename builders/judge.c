@@ -33,6 +33,8 @@ static const char *objection(const sn_task *task, const sn_object *object, const
 
     if (item->pin)
         return sn_object_equal(item->pin, object) ? NULL : "the lock file pins other bytes";
+    if (task->build->options.forced && !builder->downloads)
+        return "it is to be compiled again";
     if (!compiler)
         return task->build->options.mode == SN_MODE_COMPILE && !builder->downloads
                    ? "what is here was fetched, not compiled"
@@ -40,6 +42,8 @@ static const char *objection(const sn_task *task, const sn_object *object, const
     if (task->build->options.mode == SN_MODE_FETCH || !builder->identify ||
         !(installed = builder->identify(task)) || !strcmp(installed, compiler))
         return NULL;
+    if (item->artifact->need_count)
+        return "an artifact that it needs has changed";
     return sn_arena_printf(task->arena, "the compiler changed from %s to %s", compiler, installed);
 }
 
@@ -66,6 +70,27 @@ bool sn_judge_quickly(sn_item *item, const sn_task *task)
         return false;
     item->placed = item->stamped = true;
     return keep(item, &stamp->object, compiler_of(stamp));
+}
+
+bool sn_judge_needs(sn_item *item, const sn_task *task)
+{
+    const char *reason = NULL;
+
+    if (item->action != SN_KEPT || !item->compiler || item->pin ||
+        task->build->options.mode == SN_MODE_FETCH)
+        return true;
+    for (size_t i = 0; i < item->artifact->need_count; i++) {
+        sn_action action = sn_build_item(task->build, item->artifact->needs[i])->action;
+
+        if (action == SN_PENDING || action == SN_COMPILED)
+            reason = "an artifact that it needs is to be compiled";
+    }
+    if (!reason && !(reason = objection(task, &item->object, item->compiler)))
+        return true;
+    item->action = task->build->options.dry_run ? SN_COMPILED : SN_PENDING;
+    item->reason = task->build->options.dry_run ? reason : NULL;
+    item->placed = item->stamped = false;
+    return false;
 }
 
 static void add_change(sn_buf *out, const char *label, const cJSON *before, const cJSON *after)

@@ -14,3 +14,10 @@ bool sn_judge_file(sn_build *build, sn_arena *arena, const char *file, const sn_
  */
 bool sn_judge_quickly(sn_item *item, const sn_task *task);
 bool sn_judge(sn_item *item, const sn_task *task);
+
+/*
+ * Once the build has `fetched`: takes back the keeping of an item that was compiled here from other
+ * bytes than those that it needs now have, or may come to have. Yields whether it left the item
+ * alone.
+ */
+bool sn_judge_needs(sn_item *item, const sn_task *task);

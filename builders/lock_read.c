@@ -90,20 +90,39 @@ static sn_status pin_checkpoint(sn_checkpoint *checkpoint, sn_build *build, cons
     return SN_OK;
 }
 
+static bool is_as_pinned(sn_checkpoint *checkpoint, sn_build *build, const cJSON *files)
+{
+    bool same = !sn_checkpoint_measure(checkpoint, build, NULL) &&
+                (size_t)cJSON_GetArraySize(files) == checkpoint->file_count;
+
+    for (size_t i = 0; same && i < checkpoint->file_count; i++) {
+        const char *hash =
+            cJSON_GetStringValue(sn_json_get(cJSON_GetArrayItem(files, (int)i), "sha256"));
+
+        same = hash && !strcmp(hash, checkpoint->files[i].object.sha256.hex);
+    }
+    return same;
+}
+
 /* Weights that are here, by path, are what the user means. The lock file stands in for absent ones.
  */
-static sn_status pin_checkpoints(sn_build *build, const sn_json *doc, sn_error *err)
+static sn_status pin_checkpoints(sn_words *stale, sn_build *build, const sn_json *doc,
+                                 sn_error *err)
 {
     const char *version = cJSON_GetStringValue(sn_json_get(doc->root, "version"));
 
     for (size_t i = 0; version && !strcmp(version, build->version) && i < build->checkpoint_count;
          i++) {
         sn_checkpoint *checkpoint = build->checkpoints[i];
+        const cJSON *files = sn_json_get(sn_json_get(doc->root, "weights"), checkpoint->name);
 
-        if (checkpoint->location &&
-            sn_json_get(sn_json_get(doc->root, "weights"), checkpoint->name) &&
-            (sn_url_is_remote(checkpoint->location) || access(checkpoint->location, F_OK)))
+        if (!checkpoint->location)
+            continue;
+        if (files && (sn_url_is_remote(checkpoint->location) || access(checkpoint->location, F_OK)))
             SN_TRY(pin_checkpoint(checkpoint, build, doc, err));
+        else if (!files || !is_as_pinned(checkpoint, build, files))
+            sn_words_add(stale, build->arena,
+                         sn_arena_printf(build->arena, "the weights %s", checkpoint->name));
     }
     return SN_OK;
 }
@@ -129,15 +148,16 @@ sn_status sn_lock_pin(sn_build *build, sn_error *err)
                  sn_builder_of(item->artifact->model)->downloads)
             SN_TRY(pin_item(item, build, doc, entry, err));
     }
+    SN_TRY(pin_checkpoints(&stale, build, doc, err));
     if (stale.count) {
         sn_error_set(err, SN_ERR_FAILED,
-                     "%s is stale; it does not pin today's recipe of:", doc->name);
+                     "%s is stale; it does not pin these as they are today:", doc->name);
         sn_lock_list(err, stale);
         if (options->locked)
             return SN_ERR_FAILED;
         sn_build_note(build, "%s", err->message);
     }
-    return pin_checkpoints(build, doc, err);
+    return SN_OK;
 }
 
 static sn_status read_axes(sn_artifact *artifact, sn_arena *arena, const sn_json *doc,

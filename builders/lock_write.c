@@ -111,12 +111,44 @@ static sn_status make_lock(cJSON *root, sn_build *build, sn_error *err)
     return SN_ERR_FAILED;
 }
 
+/* A filter chooses what is pinned afresh. The manifest's other artifacts keep the pins that they
+ * had. */
+static sn_status keep_others(cJSON *root, sn_build *build, sn_error *err)
+{
+    cJSON *weights = cJSON_GetObjectItem(root, "weights"), *all, *fresh;
+    sn_map by_stem = {0};
+    const sn_json *old;
+    sn_status st = sn_lock_load(&old, &by_stem, build, err);
+
+    if (st)
+        return st == SN_ERR_NOT_FOUND ? SN_OK : st;
+    fresh = cJSON_GetObjectItem(root, "artifacts");
+    all = cJSON_CreateArray();
+    for (const sn_artifact *each = build->artifacts;
+         each < build->artifacts + build->artifact_count; each++) {
+        cJSON *entry = sn_build_item(build, each)
+                           ? cJSON_DetachItemFromArray(fresh, 0)
+                           : cJSON_Duplicate(sn_map_get(&by_stem, each->stem), true);
+        const char *name = cJSON_GetStringValue(sn_json_get(entry, "weights"));
+
+        cJSON_AddItemToArray(all, entry);
+        if (name && !sn_json_get(weights, name))
+            cJSON_AddItemToObject(
+                weights, name,
+                cJSON_Duplicate(sn_json_get(sn_json_get(old->root, "weights"), name), true));
+    }
+    cJSON_ReplaceItemInObject(root, "artifacts", all);
+    return SN_OK;
+}
+
 sn_status sn_lock_write(sn_build *build, sn_error *err)
 {
     cJSON *root = sn_json_new(build->arena);
     const char *text;
 
     SN_TRY(make_lock(root, build, err));
+    if (!build->whole)
+        SN_TRY(keep_others(root, build, err));
     text = sn_json_print(build->arena, root, true);
     return build->options.dry_run
                ? SN_OK

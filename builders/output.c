@@ -224,6 +224,31 @@ static bool is_settled(const sn_build *build, const sn_digest *digest)
     return stamp && sn_digest_equal(&stamp->recipe, digest);
 }
 
+/* A folder that the index does not list, or an index that is some other program's, is not ours to
+ * replace. */
+static sn_status check_owner(const placing *p, const sn_index *old)
+{
+    const char *path = sn_path_join(p->arena, p->build->out, SN_INDEX_FILE);
+    sn_map listed = {0};
+    const sn_json *doc;
+    struct stat info;
+
+    if (!old->name && !sn_json_load(&doc, p->arena, path, NULL) &&
+        !sn_json_get(doc->root, "artifacts"))
+        return sn_fail(p->err, SN_ERR_FAILED,
+                       "%s is not sn-build's; move it, or choose another --out", path);
+    for_files(old, list_file, p, &listed);
+    for (const parcel *each = p->parcels; each < p->parcels + p->count; each++)
+        if (each->staged && !sn_map_get(&listed, each->stamp.file) &&
+            !sn_map_get(&p->build->stamps, each->stamp.file) &&
+            !fstatat(p->build->out_fd, each->stamp.file, &info, 0) && S_ISDIR(info.st_mode))
+            return sn_fail(p->err, SN_ERR_FAILED,
+                           "%s/%s is a folder that sn-build did not put there; move it, or choose "
+                           "another --out",
+                           p->build->out, each->stamp.file);
+    return SN_OK;
+}
+
 static sn_status place(placing *p, const sn_digest *digest)
 {
     sn_build *build = p->build;
@@ -235,6 +260,11 @@ static sn_status place(placing *p, const sn_digest *digest)
         return st;
     old.count = st ? 0 : old.count;
     SN_TRY(stage_all(p));
+    SN_TRY(check_owner(p, &old));
+    if (old.count && build->whole && strcmp(old.name, build->name) != 0)
+        sn_build_note(
+            build, "%s held the artifacts of %s, which these replace; --out keeps projects apart",
+            build->out, old.name);
     index = merge(p, &old);
     for (size_t i = 0; i < p->count; i++)
         if (p->parcels[i].staged)

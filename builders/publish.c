@@ -1,6 +1,7 @@
 #include "builders/publish.h"
 
 #include "cache/shipment.h"
+#include "cache/stamp.h"
 #include "runtime/base/crew.h"
 
 typedef struct publishing {
@@ -32,12 +33,26 @@ static void want(const sn_build *build, sn_item *item)
             want(build, sn_build_item(build, item->artifact->needs[i]));
 }
 
+/* What was made from a bad build is bad too. */
+static sn_status check_dependents(const sn_build *build, sn_error *err)
+{
+    for (const sn_artifact *each = build->artifacts;
+         each < build->artifacts + build->artifact_count; each++)
+        for (size_t i = 0; !sn_build_item(build, each) && i < each->need_count; i++)
+            if (sn_build_item(build, each->needs[i]) && each->needs[i]->model->kind != SN_MODEL_URL)
+                return sn_fail(err, SN_ERR_INVALID,
+                               "%s is made from %s, so it must be replaced with it", each->stem,
+                               each->needs[i]->stem);
+    return SN_OK;
+}
+
 static sn_status choose(publishing *p, sn_error *err)
 {
     sn_build *build = p->build;
 
-    if (!p->publication->replace)
-        SN_TRY(sn_crew_run(build->item_count, SN_FILES_AT_ONCE, look_up, p, err));
+    SN_TRY(p->publication->replace
+               ? check_dependents(build, err)
+               : sn_crew_run(build->item_count, SN_FILES_AT_ONCE, look_up, p, err));
     for (size_t i = 0; i < build->item_count; i++) {
         if ((p->publication->published[i] |= p->publication->replace))
             want(build, &build->items[i]);
@@ -61,6 +76,8 @@ static sn_status load(publishing *p, sn_error *err)
         if (!(p->publication->published[i] &= sn_item_succeeded(item)))
             continue;
         SN_TRY(sn_build_stock(build, build->arena, &item->object, item->artifact->file, err));
+        if (p->publication->replace) /* so that the next build takes these bytes too */
+            sn_stamp_drop(build->store, build->out, item->artifact->file);
         SN_TRY(sn_shipment_add_record(
             &p->shipment,
             &(sn_record){item->recipe, item->artifact->stem, build->version, item->object},

@@ -214,15 +214,29 @@ static sn_status compile_items(void *user, size_t index, sn_arena *scratch, sn_e
     return SN_OK;
 }
 
+static void reopen_dependents(run *r, sn_arena *scratch)
+{
+    sn_build *build = r->build;
+
+    build->fetched = true;
+    for (bool settled = false; !settled;) {
+        settled = true;
+        for (sn_item *item = build->items; item < build->items + build->item_count; item++) {
+            sn_task task = sn_task_make(build, item, scratch);
+
+            if (item->artifact->need_count && !sn_judge_needs(item, &task))
+                settled = false, r->total++;
+        }
+    }
+}
+
 /* The queues are stretches of `open`, where a model's items lie together. */
 static size_t make_queues(run *r, sn_arena *arena)
 {
     size_t count = 0;
 
-    for (size_t i = 0; i < r->open_count; i++) {
-        sn_item *item = r->open[i];
-
-        if (item->action != SN_PENDING)
+    for (sn_item *item = r->build->items; item < r->build->items + r->build->item_count; item++) {
+        if (item->action != SN_PENDING || item->skipped)
             continue;
         if (!count || r->open[count - 1]->artifact->model != item->artifact->model)
             SN_PUSH(arena, r->queues, r->queue_count)->items = &r->open[count];
@@ -249,6 +263,7 @@ static sn_status run_half(void *user, size_t half, sn_arena *scratch, sn_error *
         return SN_OK;
     }
     SN_TRY(sn_crew_run(r->open_count, SN_FILES_AT_ONCE, fetch_item, r, err));
+    reopen_dependents(r, scratch);
     left = make_queues(r, scratch);
     return sn_crew_run(left < jobs ? left : jobs, jobs, compile_items, r, err);
 }

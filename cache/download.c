@@ -109,6 +109,8 @@ static sn_status accept_whole(transfer *t, sn_request *request, sn_error *err)
 {
     int64_t size = sn_http_number(request, "Content-Length");
 
+    if (request->code != 200 && request->code != 203)
+        return sn_fail(err, SN_ERR_IO, "HTTP %ld, which brings no file", request->code);
     if (t->count > 1)
         return give_up(t, true, err);
     start_over(t);

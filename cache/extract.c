@@ -1,5 +1,6 @@
 #include "cache/extract.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
@@ -31,7 +32,7 @@ typedef struct unpacking {
     char *chunk;
     int64_t room;
     link_entry *links;
-    size_t link_count;
+    size_t link_count, entries;
     sn_error *err;
 } unpacking;
 
@@ -94,25 +95,55 @@ static sn_status unpack_entry(unpacking *u, sn_arena *scratch, struct archive_en
     return write_file(u, scratch, sn_path_join(scratch, u->folder, name), mode & S_IXUSR);
 }
 
+static bool awaits_links(const unpacking *u, const char *folder)
+{
+    for (size_t i = 0; i < u->link_count; i++)
+        if (u->links[i].name &&
+            (!strcmp(folder, ".") || sn_path_is_under(u->links[i].name, folder)))
+            return true;
+    return false;
+}
+
+/* A link to a folder becomes a folder of links, once the other has all of its own. */
+static bool make_link(unpacking *u, const char *name, const char *target, bool whole)
+{
+    const char *from = sn_path_join(u->arena, u->folder, target),
+               *to = sn_path_join(u->arena, u->folder, name);
+    bool made = true;
+    DIR *folder;
+
+    if (++u->entries > MOST_ENTRIES || sn_path_make_parents(to, NULL))
+        return false;
+    if (!link(from, to))
+        return true;
+    if (!(folder = opendir(from)))
+        return false;
+    made = (whole || !awaits_links(u, target)) && !mkdir(to, 0755);
+    for (const struct dirent *entry; made && (entry = readdir(folder));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            made = make_link(u, sn_path_join(u->arena, name, entry->d_name),
+                             sn_path_join(u->arena, target, entry->d_name), true);
+    closedir(folder);
+    return made;
+}
+
 /* A link may lead to another, so each round makes those whose target is there by now. */
 static sn_status make_links(unpacking *u)
 {
-    for (int round = 0; u->link_count && round < MOST_HOPS; round++) {
-        size_t left = 0;
+    const char *left = "";
 
-        for (size_t i = 0; i < u->link_count; i++) {
-            const char *path = sn_path_join(u->arena, u->folder, u->links[i].name);
-
-            SN_TRY(sn_path_make_parents(path, u->err));
-            if (link(sn_path_join(u->arena, u->folder, u->links[i].target), path))
-                u->links[left++] = u->links[i];
-        }
-        u->link_count = left;
+    for (int round = 0; left && round < MOST_HOPS; round++) {
+        left = NULL;
+        for (link_entry *each = u->links; each < u->links + u->link_count; each++)
+            if (each->name && make_link(u, each->name, each->target, false))
+                each->name = NULL;
+            else if (each->name)
+                left = each->name;
     }
-    return u->link_count
-               ? sn_fail(u->err, SN_ERR_INVALID,
-                         "the archive's link \"%s\" leads to none of its files", u->links->name)
-               : SN_OK;
+    return left ? sn_fail(u->err, SN_ERR_INVALID,
+                          "the archive's link \"%s\" leads to none of its files, or into itself",
+                          left)
+                : SN_OK;
 }
 
 static sn_status unpack(unpacking *u, const char *path)

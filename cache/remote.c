@@ -19,6 +19,10 @@ sn_status sn_remotes_add(sn_remotes *remotes, sn_arena *arena, const char *url, 
 {
     sn_address address;
 
+    if (!sn_url_is_remote(url) && (strpbrk(url, "*?") || url[strcspn(url, ":/")] == ':'))
+        return sn_fail(
+            err, SN_ERR_INVALID,
+            "a remote is a folder or SCHEME://..., and this has a wildcard or a colon with no //");
     if (!sn_url_is_remote(url))
         url = sn_path_join(arena, folder, url);
     SN_TRY(sn_locate(&address, arena, sn_scheme_join(arena, url, "records"), err));

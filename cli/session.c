@@ -87,6 +87,7 @@ sn_status sn_session_options(sn_build_options *out, sn_cli *cli, sn_mode mode, s
     *out = (sn_build_options){cli->manifest, cli->out,    cli->cache,   cli->filter,
                               cli->remotes,  mode,        cli->jobs,    cli->keep_going,
                               cli->dry_run,  cli->locked, cli->offline, cli->splat};
+    out->forced = mode == SN_MODE_COMPILE && sn_cli_flag(cli, "force");
     out->filter.stems = cli->operands;
     sn_progress_attach(out);
     if (!mentions_native(cli->filter.archs) && !sn_words_has(cli->filter.axes, "arch=native"))
@@ -102,7 +103,9 @@ sn_status sn_session_options(sn_build_options *out, sn_cli *cli, sn_mode mode, s
 sn_status sn_session_open(sn_build **out, sn_cli *cli, const sn_build_options *options,
                           sn_error *err)
 {
-    SN_TRY(sn_build_open(out, cli->arena, options, err));
+    sn_status st = sn_build_open(out, cli->arena, options, err);
+
+    SN_TRY(st == SN_ERR_INVALID ? sn_cli_refuse(cli, st) : st);
     watch_build(*out);
     return sn_arena_own(cli->arena, *out, stop_watching, err);
 }

@@ -36,6 +36,9 @@ typedef struct sn_graph_request {
 sn_status sn_graph_expand(const sn_graph **out, sn_arena *arena, const sn_graph_request *request,
                           sn_error *err);
 
+/* The quick part of that: whether the file takes the request's config and axes. */
+sn_status sn_graph_check_request(sn_arena *arena, const sn_graph_request *request, sn_error *err);
+
 /* The range that the file allows `axis` under the request's config. Nothing else of it is read. */
 sn_status sn_graph_axis_limits(sn_axis *out, sn_arena *arena, const sn_graph_request *request,
                                const char *axis, sn_error *err);

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "builders/builder.h"
@@ -12,12 +13,35 @@
 
 #define VISIBLE "CUDA_VISIBLE_DEVICES"
 
+/* In `python -u export.py`, the script: the first argument that is no option, if it names a file of
+ * the project. */
+static const char *script_of(const sn_task *task)
+{
+    const cJSON *word = sn_task_get(task, "command")->child->next;
+    const char *key = task->item->artifact->model->name, *script;
+    struct stat info;
+
+    if ((script =
+             sn_build_recall(task->build, key = sn_arena_printf(task->arena, "script %s", key))))
+        return *script ? script : NULL;
+    while (cJSON_IsString(word) && *word->valuestring == '-')
+        word = word->next;
+    script = cJSON_GetStringValue(word);
+    if (!script || *script == '/' || strchr(script, '{') ||
+        stat(sn_manifest_path(task->arena, task->build->manifest, script), &info) ||
+        !S_ISREG(info.st_mode))
+        script = "";
+    sn_build_learn(task->build, key, script);
+    return *script ? script : NULL;
+}
+
 static sn_status key_command(sn_key *key, const sn_task *task, sn_error *err)
 {
     const char *program =
         sn_template_fill(task->arena, &task->scope, sn_task_get(task, "command")->child);
     const cJSON *toolchain = sn_task_get(task, "toolchain"),
                 *probe = sn_json_get(toolchain, "probe");
+    const char *script = script_of(task);
 
     sn_task_key(key, task, "command");
     sn_task_key(key, task, "env");
@@ -32,6 +56,8 @@ static sn_status key_command(sn_key *key, const sn_task *task, sn_error *err)
         SN_TRY(sn_task_blame(
             task, "command",
             sn_task_key_file(key, task, program + (strncmp(program, "./", 2) ? 0 : 2), err), err));
+    if (script)
+        SN_TRY(sn_task_blame(task, "command", sn_task_key_file(key, task, script, err), err));
     return sn_task_key_inputs(key, task, err);
 }
 
@@ -177,4 +203,23 @@ static sn_status make(sn_object *out, const sn_task *task, sn_error *err)
     return st;
 }
 
-const sn_builder sn_builder_command = {false, key_command, NULL, make};
+/* A recipe has only the recipes of its needs, and two builds of one recipe may differ. */
+static const char *identify(const sn_task *task)
+{
+    const sn_artifact *artifact = task->item->artifact;
+    sn_key key;
+
+    if (!artifact->need_count || !task->build->fetched)
+        return NULL;
+    sn_key_start(&key, NULL);
+    for (size_t i = 0; i < artifact->need_count; i++) {
+        const sn_digest *bytes = &sn_build_item(task->build, artifact->needs[i])->object.sha256;
+
+        if (!*bytes->hex)
+            return NULL;
+        sn_key_add(&key, "need", bytes->hex);
+    }
+    return sn_arena_strdup(task->arena, sn_key_finish(&key).hex);
+}
+
+const sn_builder sn_builder_command = {false, key_command, identify, make};

@@ -135,6 +135,24 @@ static void key_members(sn_key *key, const sn_task *task, const char *kind, cons
                    sn_json_print(task->arena, member, false));
 }
 
+/* Mistakes in the manifest are found before anything is built. Only pins need the whole compiler.
+ */
+static sn_status check_entry(const sn_task *task, const sn_graph_request *request, sn_error *err)
+{
+    sn_compile_request compiling = sn_graph_task_target(task);
+    const cJSON *target;
+    const sn_chip *chip;
+    sn_program program;
+
+    SN_TRY(sn_task_blame(task, NULL, sn_graph_check_request(task->arena, request, err), err));
+    cJSON_ArrayForEach (target, sn_task_get(task, "tiles"))
+        SN_TRY(sn_task_blame(task, "tiles", sn_chip_find(&chip, target->string, err), err));
+    if (!compiling.pins)
+        return SN_OK;
+    SN_TRY(sn_graph_expand(&compiling.graph, task->arena, request, err));
+    return sn_task_blame(task, "tiles", sn_compile(&program, task->arena, &compiling, err), err);
+}
+
 static sn_status key_graph(sn_key *key, const sn_task *task, sn_error *err)
 {
     cJSON *read = sn_json_new(task->arena);
@@ -143,6 +161,8 @@ static sn_status key_graph(sn_key *key, const sn_task *task, sn_error *err)
     const char *text;
 
     SN_TRY(sn_graph_task_request(&request, task, err));
+    if (!key->fields)
+        SN_TRY(check_entry(task, &request, err));
     SN_TRY(sn_tuning_find(&tuned, task, err));
     text = request.file->doc->text;
     sn_key_add(key, "package format", sn_arena_printf(task->arena, "%d", SN_PACKAGE_FORMAT));
@@ -217,7 +237,7 @@ static sn_status make(sn_object *out, const sn_task *task, sn_error *err)
     SN_TRY(sn_graph_task_request(&request, task, err));
     SN_TRY(sn_graph_expand(&compiling.graph, task->arena, &request, err));
     SN_TRY(sn_tuning_find(&compiling.tuned, task, err));
-    SN_TRY(sn_task_blame(task, "tiles", sn_compile(&program, task->arena, &compiling, err), err));
+    SN_TRY(sn_compile(&program, task->arena, &compiling, err));
     SN_TRY(sn_graph_task_link(&contents, NULL, task, &program, err));
     SN_TRY(sn_graph_to_json(&contents.graph, task->arena, compiling.graph, err));
     SN_TRY(sn_graph_task_identity(&contents.identity, task, &request, err));

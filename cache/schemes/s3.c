@@ -107,7 +107,8 @@ static void explain(sn_request *request, sn_error *err)
         sn_error_append(err, "; the bucket is in %.50s, so set AWS_REGION to that", region);
     else if (request->code == 403 && !sn_aws_keys_find(&keys, request->arena, request->net, NULL))
         sn_error_append(err, keys.id ? "; without s3:ListBucket a missing file gives this too"
-                                     : "; no AWS credentials were found");
+                                     : "; no AWS credentials were found in the variables, or for "
+                                       "the profile that AWS_PROFILE names");
 }
 
 static sn_status locate(sn_address *out, sn_arena *arena, const char *url, sn_error *err)

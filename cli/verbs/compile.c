@@ -11,5 +11,6 @@ const sn_verb sn_verb_compile = {
     0,
     SIZE_MAX,
     "the same as build, but never take a prebuilt artifact",
+    .options = (const sn_option[]){{"force", NULL, "compile even what is current"}, {0}},
     .run = run,
 };

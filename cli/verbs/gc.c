@@ -18,8 +18,7 @@ static const unit sizes[] = {
     {"", 1},         {"b", 1},        {"k", 1e3},      {"kb", 1e3},     {"m", 1e6},
     {"mb", 1e6},     {"g", 1e9},      {"gb", 1e9},     {"t", 1e12},     {"tb", 1e12},
     {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40}, {0}};
-static const unit ages[] = {{"", DAY},  {"s", 1},       {"m", 60}, {"h", 3600},
-                            {"d", DAY}, {"w", 7 * DAY}, {0}};
+static const unit ages[] = {{"s", 1}, {"m", 60}, {"h", 3600}, {"d", DAY}, {"w", 7 * DAY}, {0}};
 
 static sn_status read_bound(int64_t *out, sn_cli *cli, const char *option, const unit *units,
                             const char *example, sn_error *err)

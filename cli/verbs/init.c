@@ -167,8 +167,8 @@ static sn_status write_manifest(sn_cli *cli, sn_build *build, const cJSON *root,
     if (!st && cli->dry_run)
         fputs(text.data, stdout);
     else if (!st && !(st = sn_rename(draft, cli->manifest, err)))
-        sn_progress_note("wrote %s, with %zu artifacts; `sn-build` builds them", cli->manifest,
-                         build->item_count);
+        sn_progress_note("wrote %s, with %zu artifact%s for `sn-build` to build", cli->manifest,
+                         build->item_count, build->item_count == 1 ? "" : "s");
     unlink(draft);
     sn_buf_free(&text);
     return st;
@@ -191,6 +191,7 @@ static sn_status run(sn_cli *cli, sn_error *err)
     SN_TRY(sn_session_options(&options, cli, SN_MODE_BUILD, err));
     options.filter = (sn_filter){0};
     options.unpinned = true;
+    options.splat = false;
     SN_TRY(sn_session_open(&build, cli, &options, err));
     SN_TRY(sn_url_has_scheme(source, "hf")
                ? read_repo(&init, &model, build, source, err)

@@ -45,6 +45,7 @@ static sn_status run(sn_cli *cli, sn_error *err)
     SN_TRY(sn_session_options(&options, cli, publication.replace ? SN_MODE_COMPILE : SN_MODE_BUILD,
                               err));
     options.unpinned = true;
+    options.forced = publication.replace;
     if (cli->operands.count) {
         options.filter.stems = (sn_words){cli->operands.items + 1, cli->operands.count - 1};
         options.remotes = (sn_words){0};
@@ -71,7 +72,7 @@ const sn_verb sn_verb_publish = {
     "meant.",
     (const sn_option[]){
         {"weights", NULL, "upload the weights too"},
-        {"replace", NULL, "put what is compiled here in place of what the remote has"},
+        {"replace", NULL, "compile again, and put that in place of what the remote has"},
         {0}},
     run,
 };

@@ -270,6 +270,16 @@ sn_status sn_graph_expand(const sn_graph **out, sn_arena *arena, const sn_graph_
     return sn_expand_blame(&x, x.doc->root, sn_draft_finish(out, &draft, err));
 }
 
+sn_status sn_graph_check_request(sn_arena *arena, const sn_graph_request *request, sn_error *err)
+{
+    sn_expander x = {request, request->file->doc, arena, err};
+    sn_frame frame = {&x};
+    sn_draft draft;
+
+    SN_TRY(sn_expand_config(&frame));
+    return begin_draft(&draft, &frame);
+}
+
 sn_status sn_graph_axis_limits(sn_axis *out, sn_arena *arena, const sn_graph_request *request,
                                const char *axis, sn_error *err)
 {

@@ -299,3 +299,38 @@ def test_gc_bounds_the_store_and_spares_outputs_and_running_builds(project):
     project.write("go", "")
     assert build.communicate() and build.returncode == 0
     assert (project.out / "t_m.txt").stat().st_size == 100000
+
+
+def test_a_dependent_follows_the_bytes_of_what_it_needs(project):
+    copy = shell('cp "$3" "$1"', args=["{artifact:a}"])
+    project.manifest({"b": copy, "a": shell('cat state >"$1"')})
+    project.write("state", "bad")
+    project.run()
+    assert project.actions("compile", "--force", "t_a") == {"t_a": "compiled"}
+    assert project.actions() == {"t_a": "kept", "t_b": "kept"}
+    project.write("state", "good")
+    project.run("compile", "--force", "t_a")
+    assert "compile t_b: an artifact that it needs" in project.run("explain").stdout
+    assert project.actions() == {"t_a": "kept", "t_b": "compiled"}
+    assert (project.out / "t_b.txt").read_text() == "good"
+
+
+def test_an_interpreters_script_is_a_source(project):
+    project.manifest({"m": {"command": ["sh", "-e", "gen.sh", "{output}"]}})
+    for word in ("one", "two"):
+        project.write("gen.sh", f'echo {word} >"$1"')
+        project.run()
+        assert (project.out / "t_m").read_text().strip() == word
+
+
+@pytest.mark.parametrize("own", ["sn-out/unet/precious", "sn-out/index.json"])
+def test_what_is_not_ours_is_not_replaced(project, own):
+    project.manifest({"m": named(file="unet")})
+    path = project.write(own, {"mine": 1})
+    assert "another --out" in project.run(code=1).stderr
+    assert "mine" in path.read_text()
+
+
+def test_inputs_that_hold_the_output_folder_are_refused(project):
+    project.manifest({"m": named(inputs=["."])})
+    assert "every build changes" in project.run(code=2).stderr

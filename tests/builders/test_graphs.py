@@ -115,7 +115,7 @@ def test_only_the_config_values_that_the_graph_reads_are_in_the_key(project):
         ({"rope_scaling": {"rope_type": "yarn", "factor": 4}}, "yarn"),
         ({"use_sliding_window": True}, "use_sliding_window"),
         ({"hidden_act": "relu2"}, "relu2"),
-        ({"head_dim": 80}, "heads of 32, 64 or 128, not 80"),
+        ({"head_dim": 256}, "heads of up to 128, not 256"),
     ],
 )
 def test_what_is_not_implemented_is_refused_by_name(project, change, words):
@@ -182,3 +182,18 @@ def test_cublaslt_is_taken_only_where_it_is_allowed_and_the_package_says_so(proj
     assert needs(pinned | {"cublaslt": True}) == ["cublasLt"]
     project.manifest({"m": pinned}, matrix=matrix)
     assert 'cannot take the tile "cublaslt"' in project.run(code=None).stderr
+
+
+@pytest.mark.parametrize(
+    "entry, words",
+    [
+        ({"matrix": {"seq": []}}, 'needs the axis "seq"'),
+        ({"matrix": {"seq": [99999]}}, "seq is 99999"),
+        ({"tiles": {"sm_90x": {}}}, "sm_90x"),
+        ({"tiles": {"sm_90a": {"nowhere": "32x2"}}}, "no site called nowhere"),
+    ],
+)
+def test_a_mistake_in_a_graphs_entry_is_found_before_anything_is_built(project, entry, words):
+    project.manifest({"m": {"graph": "bert", "config": BERT} | entry}, matrix=TEXT)
+    said = project.run("explain", code=2).stderr
+    assert words in said and "sn-build.json:" in said and "models.m" in said

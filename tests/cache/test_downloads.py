@@ -254,6 +254,7 @@ def test_archives_are_unpacked(project):
         tar_of(
             ("./", tarfile.DIRTYPE, ""),
             ("./d/é tool", tarfile.REGTYPE, "x"),
+            ("f", tarfile.SYMTYPE, "e"),
             ("e/link", tarfile.SYMTYPE, "../d/é tool"),
         ),
     )
@@ -261,7 +262,7 @@ def test_archives_are_unpacked(project):
         packed.writestr("d/é", "y")
     project.manifest({kind: {"url": f"a.{kind}", "extract": True} for kind in ("tgz", "zip")})
     project.run(env={"LC_ALL": "C"})
-    assert snapshot(project.out / "t_tgz") == {"d/é tool": b"x", "e/link": b"x"}
+    assert snapshot(project.out / "t_tgz") == {"d/é tool": b"x", "e/link": b"x", "f/link": b"x"}
     assert (project.out / "t_tgz/d/é tool").stat().st_mode & 0o7100 == 0o100
     assert snapshot(project.out / "t_zip") == {"d/é": b"y"}
 
@@ -274,6 +275,7 @@ def test_archives_are_unpacked(project):
         ("link", tarfile.SYMTYPE, "{base}"),
         ("link", tarfile.SYMTYPE, "../../.."),
         ("link", tarfile.LNKTYPE, "../pins"),
+        ("d/loop", tarfile.SYMTYPE, "."),
         ("pipe", tarfile.FIFOTYPE, ""),
     ],
 )

@@ -263,3 +263,44 @@ def test_newer_formats_are_refused(project):
     lock = json.loads((project.dir / "sn-build.lock").read_text())
     project.write("sn-build.lock", lock | {"format": 2})
     assert "format 2" in project.run("fetch", "--locked", code=2).stderr
+
+
+def test_replace_compiles_again_with_whatever_is_made_from_it(project, new_project):
+    models = {"a": shell('cat state >"$1"'), "b": shell('cp "$3" "$1"', args=["{artifact:a}"])}
+    pod, remotes = new_project(), [str(project.dir / "remote")]
+    for each in (project, pod):
+        each.manifest(models, remotes=remotes)
+    project.write("state", "bad")
+    project.run("publish")
+    project.write("state", "good")
+    assert "t_b is made from" in project.run("publish", "--replace", "--model=a", code=1).stderr
+    project.run("publish", "--replace")
+    pod.run("fetch")
+    assert [(pod.out / f"t_{name}.txt").read_text() for name in "ab"] == ["good", "good"]
+
+
+def test_a_filtered_lock_keeps_the_other_pins(project):
+    project.manifest({"m": named(matrix={"batch": [1, 2, 3]})}, remotes=["remote"])
+    project.run("publish")
+    project.run("lock")
+    whole = (project.dir / "sn-build.lock").read_text()
+    project.run("lock", "--axis", "batch=2")
+    assert (project.dir / "sn-build.lock").read_text() == whole
+
+
+def test_locked_refuses_local_weights_that_differ_from_their_pin(project, repo_root):
+    shutil.copytree(
+        repo_root / "examples/demo", project.dir, dirs_exist_ok=True, ignore=lambda *_: ["sn-out"]
+    )
+    one = ["--arch=sm_80", "--axis=seq=16", "--remote=remote"]
+    project.run("publish", *one)
+    project.run("lock", *one)
+    project.run("--locked", *one)
+    flip_a_byte(project.dir / "model.safetensors")
+    assert "the weights model.safetensors" in project.run("--locked", *one, code=1).stderr
+
+
+@pytest.mark.parametrize("target", ["s3:/bucket/x", "t_*"])
+def test_a_mistyped_remote_is_not_taken_for_a_folder(project, target):
+    project.manifest({"m": named()})
+    assert "a remote is" in project.run("publish", target, code=2).stderr

@@ -1,5 +1,8 @@
 """SenseNova's layer and FloodDiffusion against PyTorch at a small size, and the layer swap."""
 
+import copy
+import pickle
+
 import pytest
 from support.models import FLOOD, GENERATION, error
 
@@ -64,6 +67,9 @@ def test_one_package_serves_each_layer_with_its_own_weights(out, caplog):
     layers[0].load_state_dict(layers[1].state_dict())
     assert error(layers[0](**inputs), wanted[1]) < 1e-4
     assert (swap.swapped, caplog.messages) == (4, [])
+    for twin in (copy.deepcopy(layers[2]), pickle.loads(pickle.dumps(layers[2]))):
+        twin.load_state_dict(layers[1].state_dict())
+        assert torch.equal(twin(**inputs), wanted[1])
     swap.restore()
     assert torch.equal(layers[2](**inputs), wanted[2])
 

@@ -41,6 +41,7 @@ def check_round_trip(new_project, url, env, large=0):
         assert name == "index.json" or data in [(m.out / name).read_bytes() for m in publishers]
 
     assert published(publishers[1], url, "t_file_sm_80", "--replace") == (["t_file_sm_80"], 1)
+    publishers[1].run()
     reader.run("lock")
     shutil.copy(reader.dir / "sn-build.lock", pod.dir)
     pod.run("fetch", "--locked")

@@ -38,13 +38,15 @@ class Context:
         With an input on the card, the work goes to that library's current stream and the call does
         not wait. `out` names the outputs that are wanted, or gives the arrays to write them in.
         """
+        out = [out] if isinstance(out, str) else out
         library, like, on_card, capsules = NUMPY, None, False, {}
         for name, array in inputs.items():
             if array is not None:
                 own = library_of(type(array))
                 capsules[name] = own.lend(array)
                 if not on_card and (own.on_card(array) or library is NUMPY):
-                    library, like, on_card = own, array, own.on_card(array)
+                    out = [out] if isinstance(out, str) else out
+        library, like, on_card = own, array, own.on_card(array)
         results: dict[str, Any] = {}
 
         def make(name: str, dtype: int, shape: tuple[int, ...]) -> object:

@@ -4,6 +4,7 @@ import functools
 import inspect
 import logging
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -23,6 +24,7 @@ class Swap:
         self.swapped = 0
         self.fallbacks: dict[str, int] = {}
         self.layers: list[_Layer] = []
+        self._firsts: dict[str, str] = {}  # reasons that differ only in sizes count as one
         self._open_model = open_model
         self._models: dict[Any, Model | Exception] = {}
         self._lock = threading.Lock()
@@ -46,9 +48,10 @@ class Swap:
 
     def fall_back(self, reason: str) -> None:
         reason = " ".join(reason.split())
-        if reason not in self.fallbacks:
-            _log.warning("sn-build: running the original code, because %s", reason)
-        self.fallbacks[reason] = self.fallbacks.get(reason, 0) + 1
+        first = self._firsts.setdefault(re.sub(r"\d+", "", reason), reason)
+        if first not in self.fallbacks:
+            _log.warning("sn-build: running the original code, because %s", first)
+        self.fallbacks[first] = self.fallbacks.get(first, 0) + 1
 
 
 class _Unfit(Exception):
@@ -72,12 +75,11 @@ class _Layer:
         self.failure: str | None = None
         self.weights: Weights | None = None
         self.bound_to: object = None
+        module.forward = functools.update_wrapper(self, self.original, updated=())
 
-        @functools.wraps(self.original)
-        def forward(*args: Any, **kwargs: Any) -> Any:
-            return self.call(args, kwargs)
-
-        module.forward = forward
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle of the module has other weights, so it gets its own code back."""
+        return functools.partial, (self.original,)
 
     def restore(self) -> None:
         if self.patched:
@@ -85,7 +87,7 @@ class _Layer:
         else:
             del self.module.forward
 
-    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
         reason = self.failure
         if reason is None:
             try:
@@ -138,6 +140,10 @@ class _Layer:
             if error.status in (Status.NOT_FOUND, Status.INVALID, Status.MEMORY):
                 raise _Unfit(str(error)) from error
             raise
+        if model.device < 0 and (floats := [x for x in arrays if x.is_floating_point()]):
+            results = {
+                k: x.to(floats[0].dtype) if x.is_floating_point() else x for k, x in results.items()
+            }
         if self.outputs:
             return self.outputs(results, *args, **kwargs)
         return next(iter(results.values())) if len(results) == 1 else tuple(results.values())

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "builders/compiler/job.h"
 #include "builders/compiler/redraft.h"
 #include "runtime/base/dtype.h"
 #include "runtime/base/expr.h"
@@ -106,6 +107,31 @@ static value spell_softmax(sn_redraft *r, const sn_node *node, const value *in)
     return cast(r, softmax(r, in[0], in[0]->rank - 1), node->outputs[0]->dtype);
 }
 
+/* Of x [batch, places, groups, channels]. */
+static value group_mean(sn_redraft *r, value x)
+{
+    return reduce(r, "mean", reduce(r, "mean", x, 1), 3);
+}
+
+static value spell_group_norm(sn_redraft *r, const sn_node *node, const value *in)
+{
+    value x = in[0], variance;
+    int64_t groups = (int64_t)sn_node_number(node, "groups"),
+            channels = x->shape[x->rank - 1].value;
+
+    x = sn_redraft_op(r, "reshape", IN(x),
+                      "\"shape\":[\"%s\",\"%s\",\"%" PRId64 "\",\"%" PRId64 "\"]", x->shape->text,
+                      sn_dim_product(r->draft.arena, x->shape + 1, x->rank - 2).text, groups,
+                      channels / groups);
+    x = PLAIN(r, "sub", x, group_mean(r, x));
+    variance = group_mean(r, PLAIN(r, "mul", x, x));
+    x = PLAIN(r, "mul", x,
+              PLAIN(r, "rsqrt", PLAIN(r, "add", variance, number(r, sn_node_number(node, "eps")))));
+    x = shaped(r, "reshape", x, in[0], in[0]->rank - 1, channels);
+    x = in[1] ? PLAIN(r, "mul", x, in[1]) : x;
+    return cast(r, in[2] ? PLAIN(r, "add", x, in[2]) : x, node->outputs[0]->dtype);
+}
+
 /* Convolutions */
 
 static value windows(sn_redraft *r, value x, const sn_window *w)
@@ -202,12 +228,62 @@ static value spell_attention(sn_redraft *r, const sn_node *node, const value *in
     return cut(r, x, 3, 0, width);
 }
 
+/* Slices of one product become products of their own, which then share a GEMM with no copy. */
+
+enum { PART = 32 };
+
+static bool is_part(const sn_node *node)
+{
+    value x = node->inputs[0], whole = sn_value_base(x);
+    int64_t start, width = x->rank ? x->shape[x->rank - 1].value : 0;
+
+    return !strcmp(node->op->name, "slice") && whole->producer &&
+           !strcmp(whole->producer->op->name, "linear") &&
+           whole->producer->inputs[1]->shape->value == width &&
+           sn_node_number(node, "axis") == x->rank - 1 && sn_node_number(node, "step") == 1 &&
+           !sn_expr_eval(&start, sn_node_text(node, "start"), NULL, 0, NULL) &&
+           !sn_expr_eval(&width, node->outputs[0]->shape[x->rank - 1].text, NULL, 0, NULL) &&
+           width % PART == 0;
+}
+
+static value spell_part(sn_redraft *r, const sn_node *node, const value *in)
+{
+    const value *terms = sn_value_base(in[0])->producer->inputs;
+    value out = node->outputs[0];
+    int64_t start = 0, width = out->shape[out->rank - 1].value;
+
+    sn_expr_eval(&start, sn_node_text(node, "start"), NULL, 0, NULL);
+    return shaped(r, "reshape",
+                  PLAIN(r, "linear", terms[0], cut(r, terms[1], 0, start, width),
+                        terms[2] ? cut(r, terms[2], 0, start, width) : NULL),
+                  out, out->rank - 1, width);
+}
+
+/* By value id: whether anything but such slices reads it. */
+static bool *find_wholes(sn_arena *arena, const sn_graph *graph)
+{
+    bool *whole = SN_NEW(arena, bool, graph->value_count);
+
+    for (const sn_function *f = graph->functions; f < graph->functions + graph->function_count;
+         f++) {
+        for (size_t i = 0; i < f->node_count; i++)
+            for (size_t j = 0; j < f->nodes[i]->input_count; j++)
+                if (f->nodes[i]->inputs[j] && strcmp(f->nodes[i]->op->name, "reshape") != 0)
+                    whole[sn_value_base(f->nodes[i]->inputs[j])->id] |= !is_part(f->nodes[i]);
+        for (size_t i = 0; i < f->output_count; i++)
+            whole[sn_value_base(f->outputs[i].value)->id] = true;
+    }
+    return whole;
+}
+
 static const struct spelling {
     const char *op;
     value (*spell)(sn_redraft *r, const sn_node *node, const value *in);
     bool (*applies)(const sn_node *node); /* NULL for always */
 } spellings[] = {
     {"conv", spell_conv},
+    {"group_norm", spell_group_norm},
+    {"slice", spell_part, is_part},
     {"softmax", spell_softmax},
     {"sum", spell_reduction, is_short},
     {"mean", spell_reduction, is_short},
@@ -215,18 +291,18 @@ static const struct spelling {
     {"attention", spell_attention, has_odd_heads},
 };
 
-static const struct spelling *spelling_of(const sn_node *node)
+static const struct spelling *spelling_of(const sn_node *node, const bool *whole)
 {
     for (const struct spelling *s = spellings; node && s < spellings + SN_COUNT(spellings); s++)
         if (!strcmp(s->op, node->op->name) && (!s->applies || s->applies(node)))
-            return s;
+            return s->spell == spell_part && whole[sn_value_base(node->inputs[0])->id] ? NULL : s;
     return NULL;
 }
 
-static void add_node(sn_redraft *r, const sn_node *node)
+static void add_node(sn_redraft *r, const sn_node *node, const bool *whole)
 {
     value *inputs = SN_NEW(r->draft.arena, value, node->input_count + 1);
-    const struct spelling *spelling = spelling_of(node);
+    const struct spelling *spelling = spelling_of(node, whole);
 
     for (size_t i = 0; i < node->input_count; i++)
         inputs[i] = node->inputs[i] ? r->copies[node->inputs[i]->id] : NULL;
@@ -242,18 +318,19 @@ static void add_node(sn_redraft *r, const sn_node *node)
 sn_status sn_spell_out(const sn_graph **graph, sn_arena *arena, sn_error *err)
 {
     const sn_graph *from = *graph;
+    const bool *whole = find_wholes(arena, from);
     bool any = false;
     sn_redraft r;
 
     for (size_t i = 0; !any && i < from->value_count; i++)
-        any = spelling_of(from->values[i]->producer);
+        any = spelling_of(from->values[i]->producer, whole);
     if (!any)
         return SN_OK;
     sn_redraft_begin(&r, from, arena, err);
     for (const sn_function *f = from->functions; f < from->functions + from->function_count; f++) {
         sn_redraft_function(&r, f);
         for (size_t i = 0; !r.status && i < f->node_count; i++)
-            add_node(&r, f->nodes[i]);
+            add_node(&r, f->nodes[i], whole);
         sn_redraft_results(&r, f);
     }
     return sn_redraft_finish(graph, &r);

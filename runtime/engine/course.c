@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "runtime/base/dtype.h"
+#include "runtime/base/expr.h"
 #include "runtime/engine/context.h"
 
 sn_status sn_course_make(sn_course *out, sn_arena *arena, const sn_plan *plan, sn_error *err)
@@ -86,6 +87,30 @@ static sn_status refuse_slot(const sn_slot *slot, bool sized, sn_error *err)
     return SN_ERR_INVALID;
 }
 
+/* An axis that shows only in an extent such as "2*half" takes the least value that reaches the
+ * size. */
+static void solve(sn_binding *axis, const sn_slot *slot)
+{
+    for (int i = 0; slot->given && axis->value == SN_ANY_SIZE && i < slot->port->rank; i++) {
+        const sn_extent *extent = &slot->port->shape[i];
+        int64_t low = 1, high = INT32_MAX, size;
+
+        if (extent->number >= 0 ||
+            sn_expr_eval(&size, extent->text, &(sn_binding){axis->name, low}, 1, NULL))
+            continue;
+        while (low < high) {
+            sn_binding middle = {axis->name, (low + high) / 2};
+
+            if (sn_expr_eval(&size, extent->text, &middle, 1, NULL) ||
+                size >= slot->given->shape[i])
+                high = middle.value;
+            else
+                low = middle.value + 1;
+        }
+        axis->value = low;
+    }
+}
+
 static sn_status read_request(sn_point *request, const sn_course *course, const sn_call *call,
                               sn_error *err)
 {
@@ -102,6 +127,9 @@ static sn_status read_request(sn_point *request, const sn_course *course, const 
                 request->axes[axis].value = slot->given->shape[i];
         }
     }
+    for (size_t i = 0; i < request->count; i++)
+        for (size_t j = 0; j < course->input_count; j++)
+            solve(&request->axes[i], &course->slots[j]);
     return SN_OK;
 }
 

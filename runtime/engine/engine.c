@@ -109,8 +109,7 @@ static sn_status describe(sn_engine *engine, sn_error *err)
     const sn_plan *plan = engine->plan;
     cJSON *root = sn_json_new(&engine->arena), *packages = cJSON_AddArrayToObject(root, "packages");
     cJSON *functions = cJSON_AddArrayToObject(root, "functions"), *node;
-    bool ok = functions && refer(root, plan->json, "weights") && refer(root, plan->json, "state") &&
-              cJSON_AddBoolToObject(root, "prepares", plan->prepare.outputs.count > 0);
+    bool ok = functions && refer(root, plan->json, "weights") && refer(root, plan->json, "state");
 
     for (size_t i = 0; ok && i < engine->catalogue.count; i++) {
         const cJSON *identity = engine->catalogue.offers[i].package->doc->root;

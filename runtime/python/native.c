@@ -6,6 +6,7 @@
 #include "runtime/python/dlpack.h"
 
 #include "runtime/base/arena.h"
+#include "runtime/python/graph_run.h"
 
 static PyObject *error_type;
 
@@ -146,6 +147,28 @@ static PyObject *engine_open(PyObject *args, sn_arena *arena)
         return NULL;
     return Py_BuildValue("Nis", wrap(engine, "engine", free_engine, NULL), sn_engine_device(engine),
                          sn_engine_describe(engine));
+}
+
+static PyObject *graph_run(PyObject *args, sn_arena *arena)
+{
+    PyObject *weights, *axes;
+    sn_graph_trial trial = {0};
+
+    if (!PyArg_ParseTuple(args, "yOyO!y", &trial.graph, &weights, &trial.inputs, &PyList_Type,
+                          &axes, &trial.results) ||
+        !read_texts(&trial.weights, &trial.weight_count, arena, weights))
+        return NULL;
+    if ((trial.axis_count = (size_t)PyList_Size(axes)) > SN_MAX_AXES)
+        return PyErr_Format(error_type, "a graph has at most %d axes", SN_MAX_AXES);
+    for (size_t i = 0; i < trial.axis_count; i++) {
+        sn_axis *axis = &trial.axes[i];
+
+        if (!PyArg_ParseTuple(PyList_GetItem(axes, (Py_ssize_t)i), "sLLL", &axis->name, &axis->min,
+                              &axis->max, &trial.sizes[i].value))
+            return NULL;
+        trial.sizes[i].name = axis->name;
+    }
+    return none_if(CALL(sn_graph_run(&trial, arena, &err)));
 }
 
 static PyObject *memory_of(sn_memory memory)
@@ -413,6 +436,7 @@ PLAIN(bank, reset)
     }
 
 IN_ARENA(engine_open)
+IN_ARENA(graph_run)
 IN_ARENA(engine_predict)
 IN_ARENA(weights_create)
 IN_ARENA(weights_replace)
@@ -422,6 +446,7 @@ IN_ARENA(bank_create)
 
 static PyMethodDef methods[] = {
     {"engine_open", engine_open_in_arena, METH_VARARGS},
+    {"graph_run", graph_run_in_arena, METH_VARARGS},
     {"engine_predict", engine_predict_in_arena, METH_VARARGS},
     {"weights_create", weights_create_in_arena, METH_VARARGS},
     {"weights_replace", weights_replace_in_arena, METH_VARARGS},

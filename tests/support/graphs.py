@@ -109,6 +109,7 @@ IMAGES = graph(
         conv("depthwise", "stem", 32, 1, [3, 3], groups=32, padding=[1] * 4),
         conv("deep", "stem", 32, 1, [5, 3], groups=32, stride=[1, 2], padding=[2] * 4),
         conv("grouped", "stem", 16, 16, [2, 2], groups=2),
+        node("group_norm", "point", "point", {"gain": [32]}, {"bias": [32]}, groups=2, eps=1e-3),
         node("mean", "mean", "point", axis=1),
         node("slice", "sparse", "stem", axis=2, start=1, step=3),
         node("transpose", "first", "plain", order=[0, 3, 1, 2]),

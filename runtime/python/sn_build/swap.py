@@ -4,29 +4,32 @@ import functools
 import inspect
 import logging
 import os
+import pathlib
 import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from .calls import Call, Exported, by_name, flattened
 from .errors import Error, Status
 from .model import Model
 from .weights import Aliases, Path, Weights
 
 _log = logging.getLogger("sn_build")
+_Opened = tuple[Model, Exported | None]
 
 
 class Swap:
     """What `swap_layers` did. `swapped` and `fallbacks` count the layers' calls."""
 
-    def __init__(self, open_model: Callable[[Any], Model]) -> None:
+    def __init__(self, open_model: Callable[[Any], _Opened]) -> None:
         self.swapped = 0
         self.fallbacks: dict[str, int] = {}
         self.layers: list[_Layer] = []
         self._firsts: dict[str, str] = {}  # reasons that differ only in sizes count as one
         self._open_model = open_model
-        self._models: dict[Any, Model | Exception] = {}
+        self._models: dict[Any, _Opened | Exception] = {}
         self._lock = threading.Lock()
 
     def restore(self) -> None:
@@ -34,7 +37,7 @@ class Swap:
         while self.layers:
             self.layers.pop().restore()
 
-    def model_on(self, device: Any) -> Model:
+    def model_on(self, device: Any) -> _Opened:
         with self._lock:
             if device not in self._models:
                 try:
@@ -102,38 +105,70 @@ class _Layer:
         self.swap.fall_back(reason)
         return self.original(*args, **kwargs)
 
-    def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """The arguments that were given, but for those that only repeat a default."""
-        given = {}
-        for name, value in self.signature.bind(*args, **kwargs).arguments.items():
-            parameter = self.signature.parameters[name]
-            if parameter.kind is parameter.VAR_KEYWORD:
-                given.update(value)
-            elif value is not parameter.default:
-                given[name] = value
-        return {name: value for name, value in given.items() if value is not None}
+    def named_inputs(self, call: Call, exported: Exported | None) -> dict[str, Any]:
+        """Any other argument must be its default, or what it was when the layer was exported."""
+        given = flattened(by_name(self.signature, call))
+        inputs = {name: x for name, x in given.items() if _torch().is_tensor(x)}
+        usual = {
+            name: p.default
+            for name, p in self.signature.parameters.items()
+            if p.default is not p.empty
+        }
+        wanted = {name: repr(x) for name, x in flattened(usual).items()} | (
+            exported.fixed if exported else {}
+        )
+        found = {
+            name: repr(x)
+            for name, x in flattened(usual | by_name(self.signature, call)).items()
+            if name not in inputs
+        }
+        if odd := sorted(
+            name for name in (wanted | found).keys() - inputs if wanted.get(name) != found.get(name)
+        ):
+            raise _Unfit(f"the package was not made for this call's {', '.join(odd)}")
+        return inputs
 
-    def bind(self, model: Model, tensors: dict[str, Any]) -> Weights:
-        """Weights on a card are borrowed, so they are bound again only if they move."""
-        key = [
-            (x.data_ptr(), x.is_cuda or x.is_inference() or x._version) for x in tensors.values()
-        ]
+    def tensors(self) -> dict[str, Any]:
+        return {
+            f"{path}.{name}".removeprefix("."): x
+            for path, part in self.module.named_modules(remove_duplicate=False)
+            for name, x in (vars(part) | part._buffers | part._parameters).items()
+            if _torch().is_tensor(x) and x.is_floating_point()
+        }
+
+    def bind(self, model: Model, tensors: dict[str, Any], exported: Exported | None) -> Weights:
+        """Again if they move or change, as the package may have made others from them."""
+        key = [(x.data_ptr(), x.is_inference() or x._version) for x in tensors.values()]
         if self.weights is None or key != self.bound_to:
-            source = {name: x.detach() for name, x in tensors.items()}
-            self.weights, self.bound_to = model.weights(source, aliases=self.aliases), key
+            wide = {
+                weight["names"][0]
+                for weight in model.description["weights"]
+                if weight["dtype"] == "fp32"
+            }
+            source = {
+                name: x.detach().float() if name in wide else x.detach()
+                for name, x in tensors.items()
+            }
+            self.weights = model.weights(
+                [source, exported.path] if exported else source, aliases=self.aliases
+            )
+            self.bound_to = key
         return self.weights
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        torch = sys.modules["torch"]
-        inputs = self.inputs(*args, **kwargs) if self.inputs else self.by_name(args, kwargs)
-        if not inputs or not all(x is None or torch.is_tensor(x) for x in inputs.values()):
-            raise _Unfit(f"the call's arguments ({', '.join(inputs)}) are not all tensors")
-        arrays = [x for x in inputs.values() if x is not None]
-        tensors = dict(self.module.named_parameters()) | dict(self.module.named_buffers())
+        torch, call = _torch(), Call(args, kwargs)
+        given = self.inputs(*args, **kwargs) if self.inputs else by_name(self.signature, call)
+        arrays, tensors = (
+            [x for x in flattened(given).values() if torch.is_tensor(x)],
+            self.tensors(),
+        )
+        if not arrays:
+            raise _Unfit("the call has no tensor")
         if torch.is_grad_enabled() and any(x.requires_grad for x in (*arrays, *tensors.values())):
             raise _Unfit("gradients are on; call it under torch.no_grad()")
-        model = self.swap.model_on(arrays[0].device)
-        weights = self.bind(model, tensors)
+        model, exported = self.swap.model_on(arrays[0].device)
+        inputs = given if self.inputs else self.named_inputs(call, exported)
+        weights = self.bind(model, tensors, exported)
         try:
             results = model.current.run(inputs, weights=weights)
         except Error as error:
@@ -146,7 +181,13 @@ class _Layer:
             }
         if self.outputs:
             return self.outputs(results, *args, **kwargs)
+        if exported:
+            return exported.returned(results)
         return next(iter(results.values())) if len(results) == 1 else tuple(results.values())
+
+
+def _torch() -> Any:
+    return sys.modules["torch"]
 
 
 def swap_layers(
@@ -171,10 +212,11 @@ def swap_layers(
     left alone, unless `cpu` asks for the slow reference.
     """
 
-    def open_model(device: Any) -> Model:
+    def open_model(device: Any) -> _Opened:
         if device.type != "cuda" and not cpu:
             raise _Unfit(f"the layer is on {device}, not on a card")
-        return Model(path, name, device=device, config=config, filters=filters, bind=False)
+        model = Model(path, name, device=device, config=config, filters=filters, bind=False)
+        return model, Exported.find(pathlib.Path(path), model.description["packages"][0]["stem"])
 
     swap = Swap(open_model)
     if os.environ.get("SN_SWAP", "").lower() in ("0", "off", "no", "false"):

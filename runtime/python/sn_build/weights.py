@@ -8,7 +8,7 @@ from . import _native
 from .arrays import library_of
 
 Path: TypeAlias = str | os.PathLike[str]
-Source: TypeAlias = Path | Sequence[Path] | Mapping[str, Any] | None
+Source: TypeAlias = Path | Mapping[str, Any] | Sequence[Path | Mapping[str, Any]] | None
 Aliases: TypeAlias = Mapping[str, str] | None
 
 
@@ -17,11 +17,10 @@ def describe_source(
 ) -> "_native._Source":
     """Keep the result for as long as the weights are used: it holds the borrowed arrays."""
     pairs = [text.encode() for pair in (aliases or {}).items() for text in pair]
-    if isinstance(source, Mapping):
-        tensors = {name: library_of(type(x)).lend(x) for name, x in source.items()}
-        return [], tensors, pairs, prefix, splat
-    paths = [source] if isinstance(source, str | os.PathLike) else source or []
-    return [os.fsencode(path) for path in paths], {}, pairs, prefix, splat
+    parts = [source] if isinstance(source, str | os.PathLike | Mapping) else source or []
+    arrays = [pair for part in parts if isinstance(part, Mapping) for pair in part.items()]
+    paths = [os.fsencode(part) for part in parts if not isinstance(part, Mapping)]
+    return paths, {name: library_of(type(x)).lend(x) for name, x in arrays}, pairs, prefix, splat
 
 
 class Weights:

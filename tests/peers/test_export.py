@@ -1,0 +1,197 @@
+"""From a PyTorch module to a package, on the CPU reference and on the emulated kernels."""
+
+import collections
+import json
+
+import pytest
+from support.models import error
+
+torch = pytest.importorskip("torch")
+sn_build = pytest.importorskip("sn_build")
+pytestmark = pytest.mark.peers
+
+import transformers  # noqa: E402
+from foreign import BATCH, FOREIGN, SEQ  # noqa: E402
+from torch import nn  # noqa: E402
+from torch.export import Dim  # noqa: E402
+
+SMALL = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 3}
+TEXT = SMALL | {"num_attention_heads": 2, "vocab_size": 100, "use_cache": False}
+DECODER = TEXT | {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 32}
+TEXT_SHAPES = dict.fromkeys(["input_ids", "attention_mask"], {0: BATCH, 1: SEQ})
+
+
+def small(kind, attention="sdpa", **config):
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(kind, **config)
+    return transformers.AutoModel.from_config(config, attn_implementation=attention).eval()
+
+
+def padded(batch, seq):
+    lengths = torch.linspace(seq, 1, batch).long()[:, None]
+    return {
+        "input_ids": torch.randint(2, 100, (batch, seq)),
+        "attention_mask": (torch.arange(seq) < lengths).long(),
+    }
+
+
+def on_cpu(project):
+    """Builds only the widest package."""
+    widest = project.run("list", "--arch=sm_80").stdout.split()[-1]
+    project.run(widest.removesuffix(".snp"), timeout=600)
+    return sn_build.Model(project.out, device="cpu")
+
+
+def graph_of(project):
+    return json.loads((project.dir / "graph.json").read_text())
+
+
+@pytest.mark.parametrize("name", FOREIGN)
+def test_real_models_agree_at_another_shape(project, name):
+    foreign = FOREIGN[name]
+    module = foreign.module(real=True)
+    sn_build.export(module, foreign.inputs(2), project.dir, dynamic_shapes=foreign.dynamic_shapes())
+    inputs = {key: x[:, :37] if x.ndim == 2 else x for key, x in foreign.inputs(3).items()}
+    (got,) = on_cpu(project)(**inputs).values()
+    assert error(got, module(**inputs)[0]) < 1e-4
+    assert "agrees" in project.run("run", "model", "--expect", "example.safetensors").stderr
+
+
+@pytest.mark.parametrize("attention", ["sdpa", "eager"])
+def test_what_was_spelled_out_is_recognised_and_layers_become_one_block(project, attention):
+    sn_build.export(
+        small("qwen3", attention, **DECODER), padded(2, 9), project.dir, dynamic_shapes=TEXT_SHAPES
+    )
+    graph = graph_of(project)
+    (block,) = graph["blocks"].values()
+    counts = collections.Counter(node["op"] for node in block["nodes"])
+    assert [counts[op] for op in ("rms_norm", "rope", "attention", "transpose", "matmul")] == [
+        4,
+        2,
+        1,
+        0,
+        0,
+    ]
+    (attend,) = (node for node in block["nodes"] if node["op"] == "attention")
+    assert attend["causal"] and len(attend["in"]) == 4
+    assert [node["repeat"] for node in graph["nodes"] if "repeat" in node] == [3]
+
+
+@pytest.mark.parametrize(
+    "kind, config",
+    [
+        ("mistral", DECODER | {"sliding_window": 40}),
+        ("roberta", TEXT | {"max_position_embeddings": 520}),
+        ("phi", TEXT),
+    ],
+)
+def test_masks_and_positions_hold_far_from_the_example(project, kind, config):
+    module, inputs = small(kind, **config), padded(3, 150)
+    sn_build.export(module, padded(2, 9), project.dir, dynamic_shapes=TEXT_SHAPES)
+    seen = inputs["attention_mask"].bool()
+    with torch.no_grad():
+        assert (
+            error(on_cpu(project)(**inputs)["last_hidden_state"][seen], module(**inputs)[0][seen])
+            < 1e-4
+        )
+
+
+def mixture():
+    torch.manual_seed(0)
+    layers = [nn.ConvTranspose2d(3, 8, 4, 2, 1), nn.BatchNorm2d(8), nn.PReLU()]
+    layers += [nn.AvgPool2d(3, 2, 1, count_include_pad=False), nn.MaxPool2d(3, 2, ceil_mode=True)]
+    layers += [nn.InstanceNorm2d(8), nn.PixelShuffle(2), nn.ReflectionPad2d(1), nn.Hardswish()]
+    layers += [nn.Upsample(scale_factor=2, mode="bilinear"), nn.AdaptiveAvgPool2d(3), nn.Flatten()]
+    return nn.Sequential(*layers, nn.LogSoftmax(-1)), torch.randn(2, 3, 10, 10)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        mixture,
+        lambda: (
+            small("gpt2", n_layer=2, n_embd=64, n_head=2, vocab_size=100, use_cache=False),
+            padded(2, 9),
+        ),
+    ],
+)
+def test_the_kernels_agree_with_pytorch(project, make):
+    sn_build.export(*make(), project.dir, dtype="fp16")
+    project.emulated()
+    project.run("--arch=sm_80", timeout=600)
+    said = project.run("run", "model", "--expect", "example.safetensors").stderr
+    assert "agrees" in said and "CPU" not in said
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.dense = nn.Linear(32, 32)
+        self.register_buffer("gain", torch.rand(32), persistent=False)
+
+    def forward(self, x, tables, power=1):
+        y = self.dense(x * tables[0] + tables[1]) * self.gain.exp() + torch.tensor([0.5, 2]).repeat(
+            16
+        )
+        return y**power, None
+
+
+def test_a_recorded_layer_drops_into_the_swap(project, caplog):
+    layers = [Block() for _ in range(3)]
+
+    @torch.no_grad()
+    def pipeline(x, power=2):
+        for layer in layers:
+            x, nothing = layer(x, (x[:1].tanh(), x[:1].sigmoid()), power=power)
+            assert nothing is None
+        return x
+
+    with sn_build.record(layers[0]) as call:
+        pipeline(torch.randn(4, 32))
+    sn_build.export(layers[0], call, project.dir, dynamic_shapes={"x": {0: 2 * Dim("pairs")}})
+    assert [*graph_of(project)["inputs"]] == ["x", "tables_0", "tables_1"]
+    on_cpu(project)
+    x = torch.randn(10, 32)
+    wanted = [pipeline(x), pipeline(x, 1)]
+    swap = sn_build.swap_layers(layers, project.out, cpu=True)
+    assert error(pipeline(x), wanted[0]) < 1e-4 and (swap.swapped, caplog.messages) == (3, [])
+    assert torch.equal(pipeline(x, 1), wanted[1]) and "power" in caplog.text
+
+
+class Odd(nn.Module):
+    def forward(self, x):
+        y = x.sort()[0] + 1
+        return torch.lgamma(y)
+
+
+def test_every_op_that_cannot_be_translated_is_named_and_nothing_is_written(tmp_path):
+    with pytest.raises(
+        sn_build.Error, match=r"sort, at .*test_export.py:\d+: y = .*\n *lgamma, at"
+    ):
+        sn_build.export(Odd(), torch.rand(2, 3), tmp_path / "odd")
+    assert not [*tmp_path.iterdir()]
+
+
+class Fickle(nn.Module):
+    def forward(self, x):
+        return x + 1 if torch.compiler.is_exporting() else x
+
+
+def test_a_graph_that_differs_from_its_module_is_refused(tmp_path):
+    with pytest.raises(sn_build.Error, match="output_0 differs"):
+        sn_build.export(Fickle(), torch.rand(2, 3), tmp_path / "fickle")
+    assert not [*tmp_path.iterdir()]
+
+
+def test_a_second_export_keeps_what_was_added_and_no_other_folder_is_written_in(project, tmp_path):
+    module, x = nn.Linear(8, 8), torch.rand(2, 8)
+    sn_build.export(module, x, project.dir)
+    project.write(
+        "sn-build.json",
+        json.loads((project.dir / "sn-build.json").read_text()) | {"remotes": ["there"]},
+    )
+    sn_build.export(module, x, project.dir)
+    assert "there" in (project.dir / "sn-build.json").read_text()
+    (tmp_path / "model.safetensors").write_text("precious")
+    with pytest.raises(sn_build.Error, match="another folder"):
+        sn_build.export(module, x, tmp_path)

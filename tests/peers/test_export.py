@@ -151,6 +151,7 @@ def test_a_recorded_layer_drops_into_the_swap(project, caplog):
     sn_build.export(layers[0], call, project.dir, dynamic_shapes={"x": {0: 2 * Dim("pairs")}})
     assert [*graph_of(project)["inputs"]] == ["x", "tables_0", "tables_1"]
     on_cpu(project)
+    caplog.clear()
     x = torch.randn(10, 32)
     wanted = [pipeline(x), pipeline(x, 1)]
     swap = sn_build.swap_layers(layers, project.out, cpu=True)

@@ -84,7 +84,7 @@ def _manifest(folder: Path, trace: Trace, dtype: str) -> dict[str, Any]:
     """What was added to an earlier export's manifest stays."""
     path = folder / "sn-build.json"
     name = re.sub(r"[^\w+.-]|^[.-]", "_", folder.resolve().name, flags=re.ASCII)
-    manifest = (
+    manifest: dict[str, Any] = (
         json.loads(path.read_text("utf-8-sig")) if path.exists() else {"name": name, "version": "1"}
     )
     entry = manifest.setdefault("models", {}).setdefault("model", {})

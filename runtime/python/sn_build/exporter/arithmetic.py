@@ -26,46 +26,6 @@ def truncated(d: Draft, x: Tensor) -> Tensor:
     return d.typed(d.typed(x, "i64"), "fp32")
 
 
-for (
-    _op
-) in "sqrt rsqrt log abs erf sin cos tanh sigmoid relu silu floor maximum minimum where".split():  # noqa: SIM905
-    TRANSLATIONS[_op] = same_op(_op)
-
-TRANSLATIONS.update(
-    neg=lambda d, x: d.each("mul", x, -1),
-    reciprocal=lambda d, x: d.each("div", 1, x),
-    exp=lambda d, x: d.each("exp", wide(d, x)),
-    expm1=lambda d, x: d.each("sub", d.each("exp", wide(d, x)), 1),
-    log1p=lambda d, x: d.each("log", d.each("add", wide(d, x), 1)),
-    log2=lambda d, x: d.each("div", d.each("log", x), math.log(2)),
-    log10=lambda d, x: d.each("div", d.each("log", x), math.log(10)),
-    ceil=lambda d, x: d.each("mul", d.each("floor", d.each("mul", x, -1)), -1),
-    trunc=truncated,
-    sign=lambda d, x: d.each("sub", d.each("less", 0, x), d.each("less", x, 0)),
-    remainder=lambda d, a, b: d.each("sub", a, d.each("mul", divide(d, a, b, "floor"), b)),
-    fmod=lambda d, a, b: d.each("sub", a, d.each("mul", divide(d, a, b, "trunc"), b)),
-    gelu=lambda d, x, approximate="none": d.each(
-        "gelu" if approximate == "none" else "gelu_tanh", x
-    ),
-    leaky_relu=lambda d, x, slope=0.01: d.each(
-        "where", d.each("less", x, 0), d.each("mul", x, slope), x
-    ),
-    hardtanh=lambda d, x, low=-1, high=1: clamp(d, x, low, high),
-    eq=same_op("equal"),
-    lt=same_op("less"),
-    gt=lambda d, a, b: d.each("less", b, a),
-    ne=lambda d, a, b: negated(d, d.each("equal", a, b)),
-    le=lambda d, a, b: d.each("add", d.each("less", a, b), d.each("equal", a, b)),
-    ge=lambda d, a, b: d.each("add", d.each("less", b, a), d.each("equal", a, b)),
-    isnan=lambda d, x: negated(d, d.each("equal", x, x)),
-    isinf=lambda d, x: d.each("less", -LOWEST * 0.99, d.each("abs", x)),
-    logical_not=negated,
-    logical_and=lambda d, a, b: negated(d, d.each("maximum", negated(d, a), negated(d, b))),
-    logical_or=lambda d, a, b: negated(d, d.each("minimum", negated(d, a), negated(d, b))),
-    logical_xor=lambda d, a, b: negated(d, d.each("equal", negated(d, a), negated(d, b))),
-)
-
-
 @translates("add")
 def add(d: Draft, a: Operand, b: Operand, alpha: float = 1) -> Tensor:
     if isinstance(b, int | float):
@@ -120,6 +80,43 @@ def convert(d: Draft, x: Tensor, dtype: Any = None, **_: Any) -> Tensor:
     if str(dtype) == "torch.bool":
         return negated(d, negated(d, x))
     return x if dtype is None or dtype.is_floating_point else d.typed(x, "i64")
+
+
+_SAME = "sqrt rsqrt log abs erf sin cos tanh sigmoid relu silu floor maximum minimum where"
+TRANSLATIONS.update({op: same_op(op) for op in _SAME.split()})
+TRANSLATIONS.update(
+    neg=lambda d, x: d.each("mul", x, -1),
+    reciprocal=lambda d, x: d.each("div", 1, x),
+    exp=lambda d, x: d.each("exp", wide(d, x)),
+    expm1=lambda d, x: d.each("sub", d.each("exp", wide(d, x)), 1),
+    log1p=lambda d, x: d.each("log", d.each("add", wide(d, x), 1)),
+    log2=lambda d, x: d.each("div", d.each("log", x), math.log(2)),
+    log10=lambda d, x: d.each("div", d.each("log", x), math.log(10)),
+    ceil=lambda d, x: d.each("mul", d.each("floor", d.each("mul", x, -1)), -1),
+    trunc=truncated,
+    sign=lambda d, x: d.each("sub", d.each("less", 0, x), d.each("less", x, 0)),
+    remainder=lambda d, a, b: d.each("sub", a, d.each("mul", divide(d, a, b, "floor"), b)),
+    fmod=lambda d, a, b: d.each("sub", a, d.each("mul", divide(d, a, b, "trunc"), b)),
+    gelu=lambda d, x, approximate="none": d.each(
+        "gelu" if approximate == "none" else "gelu_tanh", x
+    ),
+    leaky_relu=lambda d, x, slope=0.01: d.each(
+        "where", d.each("less", x, 0), d.each("mul", x, slope), x
+    ),
+    hardtanh=lambda d, x, low=-1, high=1: clamp(d, x, low, high),
+    eq=same_op("equal"),
+    lt=same_op("less"),
+    gt=lambda d, a, b: d.each("less", b, a),
+    ne=lambda d, a, b: negated(d, d.each("equal", a, b)),
+    le=lambda d, a, b: d.each("add", d.each("less", a, b), d.each("equal", a, b)),
+    ge=lambda d, a, b: d.each("add", d.each("less", b, a), d.each("equal", a, b)),
+    isnan=lambda d, x: negated(d, d.each("equal", x, x)),
+    isinf=lambda d, x: d.each("less", -LOWEST * 0.99, d.each("abs", x)),
+    logical_not=negated,
+    logical_and=lambda d, a, b: negated(d, d.each("maximum", negated(d, a), negated(d, b))),
+    logical_or=lambda d, a, b: negated(d, d.each("minimum", negated(d, a), negated(d, b))),
+    logical_xor=lambda d, a, b: negated(d, d.each("equal", negated(d, a), negated(d, b))),
+)
 
 
 # Reductions

@@ -15,7 +15,7 @@ WIDEST_HEAD = 128
 
 
 def optional(d: Draft, x: Tensor | None, dtype: str | None = "model") -> Value | None:
-    return x and d.dense(x, dtype)
+    return d.dense(x, dtype) if x else None
 
 
 @translates("linear")
@@ -27,8 +27,8 @@ def linear(d: Draft, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> T
     rows = sorted(range(x.rank - 1), key=x.order.__getitem__)
     inputs = [d.dense(x.permute([*rows, -1]), "model"), d.dense(weight, "model")]
     shape = [*inputs[0].shape[:-1], weight.shape[0]]
-    product = d.add("linear", inputs + [d.dense(bias, "model")] if bias else inputs, shape, "model")
-    return Tensor(product, (*map(rows.index, range(x.rank - 1)), x.rank - 1))
+    value = d.add("linear", inputs + [d.dense(bias, "model")] if bias else inputs, shape, "model")
+    return Tensor(value, (*map(rows.index, range(x.rank - 1)), x.rank - 1))
 
 
 @translates("matmul", "mm", "bmm")

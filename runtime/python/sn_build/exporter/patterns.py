@@ -36,7 +36,8 @@ def either_way(node: Any, op: str) -> list[tuple[Any, Any]]:
 
 
 def is_idle(node: Node) -> bool:
-    op, x = op_of(node), node.args[0] if node.args else None
+    op = op_of(node)
+    x: Any = node.args[0] if node.args else None
     if op == "_to_copy":
         kinds = [n.meta["val"].dtype for n in (node, x)]
         return kinds[0] == kinds[1] or all(kind.is_floating_point for kind in kinds)
@@ -305,7 +306,8 @@ class Recogniser:
 
     def find_attention(self, node: Node) -> Any:
         if op_of(node) == "scaled_dot_product_attention":
-            q, k, v, mask, _, causal = [*node.args, *[None, 0, False][len(node.args) - 3 :]]
+            given: list[Any] = [*node.args, *(None, 0, False)[len(node.args) - 3 :]]
+            q, k, v, mask, _, causal = given
             scale = node.kwargs.get("scale") or size_of(q.meta["val"].shape[-1]) ** -0.5
             return self.with_masks(q, k, v, [mask] if mask else [], causal, scale)
         if op_of(node) not in ("matmul", "bmm") or op_of(weights := node.args[0]) != "_softmax":

@@ -36,8 +36,8 @@ const char *sn_manifest_path(sn_arena *arena, const sn_manifest *manifest, const
 
 static sn_status read_top(sn_manifest *manifest, sn_arena *arena, sn_error *err)
 {
-    static const char *const keys[] = {"name",   "version", "description", "remotes",
-                                       "matrix", "exclude", "models",      NULL};
+    static const char *const keys[] = {"name",    "version", "description", "remotes", "matrix",
+                                       "exclude", "models",  "$schema",     NULL};
     const sn_json *doc = manifest->doc;
 
     SN_TRY(sn_json_check_keys(doc, doc->root, keys, err));

@@ -255,8 +255,9 @@ static sn_status keep_wanted_outputs(const sn_expander *x)
 sn_status sn_graph_expand(const sn_graph **out, sn_arena *arena, const sn_graph_request *request,
                           sn_error *err)
 {
-    static const char *const keys[] = {FUNCTION_KEYS, "format", "config", "require",   "axes",
-                                       "aliases",     "blocks", "states", "functions", NULL};
+    static const char *const keys[] = {FUNCTION_KEYS, "format",  "config", "require",
+                                       "axes",        "aliases", "blocks", "states",
+                                       "functions",   "$schema", NULL};
     sn_expander x = {request, request->file->doc, arena, err};
     sn_frame frame = {&x, NULL, "", &(sn_map){0}};
     sn_draft draft;

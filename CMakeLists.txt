@@ -1,12 +1,14 @@
 cmake_minimum_required(VERSION 3.22)
-project(sn-build VERSION 0.1.0 LANGUAGES C)
+project(sn-build VERSION 0.1.0 LANGUAGES C
+  DESCRIPTION "Make for GPU models, and the library that runs them")
 
 option(SN_WERROR "Treat warnings as errors" OFF)
 option(SN_SANITIZE "Build with ASan and UBSan" OFF)
-option(SN_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(SN_TOOL "Build the tool and the Python package, and not only libsn" ${PROJECT_IS_TOP_LEVEL})
+option(SN_TESTS "Build the tests and benchmarks, with the tool" ON)
 set(SN_CUDA_HOME /usr/local/cuda CACHE PATH "Where the tool looks for NVRTC after the loader's path")
 
-if(NOT CMAKE_BUILD_TYPE)
+if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 set(CMAKE_C_STANDARD 11)
@@ -45,13 +47,19 @@ add_library(sn_runtime STATIC ${runtime_sources})
 target_link_libraries(sn_runtime PUBLIC PkgConfig::RUNTIME_LIBS Threads::Threads ${CMAKE_DL_LIBS} m)
 add_library(sn SHARED $<TARGET_OBJECTS:sn_runtime>)
 target_link_libraries(sn PRIVATE PkgConfig::RUNTIME_LIBS Threads::Threads ${CMAKE_DL_LIBS} m)
-target_include_directories(sn INTERFACE ${PROJECT_SOURCE_DIR}/runtime/include)
+target_include_directories(sn INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/include>)
 target_link_options(sn PRIVATE -Wl,--gc-sections)
-set_target_properties(sn PROPERTIES SOVERSION 0)
+set_target_properties(sn PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+add_library(sn::sn ALIAS sn)
 
-# pip builds only the runtime and its Python package.
-add_subdirectory(runtime/python)
-if(SKBUILD)
+# pip builds only the runtime and its Python package, and another project only libsn.
+if(SN_TOOL)
+  add_subdirectory(runtime/python)
+endif()
+if(NOT SKBUILD)
+  include(cmake/install_library.cmake)
+endif()
+if(SKBUILD OR NOT SN_TOOL)
   return()
 endif()
 
@@ -88,6 +96,7 @@ file(CONFIGURE OUTPUT sn_verbs.c CONTENT
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(sn-build ${cli_sources} ${PROJECT_BINARY_DIR}/sn_verbs.c)
 target_link_libraries(sn-build PRIVATE sn_tool)
+include(cmake/install_tool.cmake)
 
 if(SN_TESTS)
   enable_testing()

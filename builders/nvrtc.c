@@ -13,6 +13,8 @@
 #include "cache/net.h"
 #include "runtime/base/path.h"
 
+#define USUAL_HOME "/usr/local/cuda"
+
 /* The calls are declared here so that the tool builds on a host with no toolkit. */
 typedef struct nvrtc_program *program;
 static struct {
@@ -43,7 +45,7 @@ static sn_error failure;
 static sn_words candidates(void)
 {
     static const char *const files[] = {"libnvrtc.so.13", "libnvrtc.so.12"};
-    const char *homes[] = {sn_env("CUDA_HOME", "CUDA_PATH"), SN_CUDA_HOME};
+    const char *homes[] = {sn_env("CUDA_HOME", "CUDA_PATH"), SN_CUDA_HOME, USUAL_HOME};
     sn_words paths = {0};
 
     if (sn_env("SN_NVRTC")) {
@@ -179,7 +181,7 @@ const char *sn_nvcc_find(sn_arena *arena)
 {
     const char *path = sn_env("PATH"), *home = sn_env("CUDA_HOME", "CUDA_PATH");
 
-    return sn_process_find(
-        arena, "nvcc",
-        sn_arena_printf(arena, "%s:%s/bin", path ? path : "", home ? home : SN_CUDA_HOME));
+    return sn_process_find(arena, "nvcc",
+                           sn_arena_printf(arena, "%s:%s/bin:" USUAL_HOME "/bin", path ? path : "",
+                                           home ? home : SN_CUDA_HOME));
 }

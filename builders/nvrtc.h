@@ -1,7 +1,7 @@
 /*
  * NVRTC, in this process. It is loaded on first use: from $SN_NVRTC if that is set, else from the
- * loader's path, $CUDA_HOME or the toolkit that the tool was built with. Builds compile in worker
- * processes instead (kernels.h).
+ * loader's path, $CUDA_HOME, the toolkit that the tool was built with or /usr/local/cuda. Builds
+ * compile in worker processes instead (kernels.h).
  */
 #pragma once
 

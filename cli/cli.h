@@ -8,6 +8,10 @@
 
 #include "manifests/filter.h"
 
+#define SN_CLI_USAGE "sn-build [VERB] [OPTIONS] [STEM-GLOB...]"
+#define SN_CLI_PURPOSE                                                                             \
+    "Make for GPU models: keeps, fetches or compiles each artifact of a manifest."
+
 typedef struct sn_option {
     const char *name;  /* without its dashes */
     const char *value; /* what the help calls its value; NULL for a flag */
@@ -48,6 +52,8 @@ typedef struct sn_verb {
 
 /* Ended by NULL. */
 extern const sn_verb *const sn_verbs[];
+/* Those of them that are for users, ended by NULL. */
+const sn_verb *const *sn_cli_listed_verbs(sn_arena *arena);
 
 /* Fills `cli`, which starts with only its arena, and changes folder for -C. */
 sn_status sn_cli_parse(sn_cli *cli, int argc, char **argv, sn_error *err);
@@ -72,7 +78,7 @@ static inline sn_status sn_cli_refuse(sn_cli *cli, sn_status status)
 /* Prints the tree on stdout, and deletes it. */
 void sn_cli_print_json(cJSON *tree);
 /* Prints the help of `verb`, or with NULL the program's. */
-void sn_cli_print_help(const sn_verb *verb);
+void sn_cli_print_help(sn_arena *arena, const sn_verb *verb);
 
 /* Ended by {0}. */
 extern const sn_option sn_common_options[];

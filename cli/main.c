@@ -24,7 +24,7 @@ static sn_status dispatch(sn_cli *cli, sn_error *err)
     const sn_verb *verb = cli->verb;
 
     if (sn_cli_flag(cli, "help"))
-        sn_cli_print_help(cli->verb_named ? verb : NULL);
+        sn_cli_print_help(cli->arena, cli->verb_named ? verb : NULL);
     else if (sn_cli_flag(cli, "version"))
         puts("sn-build " SN_VERSION);
     else if (cli->operands.count < verb->min_operands || cli->operands.count > verb->max_operands)

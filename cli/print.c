@@ -24,7 +24,19 @@ static void print_options(const char *title, const sn_option *option)
     }
 }
 
-void sn_cli_print_help(const sn_verb *verb)
+const sn_verb *const *sn_cli_listed_verbs(sn_arena *arena)
+{
+    const sn_verb **listed = NULL;
+    size_t count = 0;
+
+    for (const sn_verb *const *verb = sn_verbs; *verb; verb++)
+        if ((*verb)->summary)
+            *SN_PUSH(arena, listed, count) = *verb;
+    SN_PUSH(arena, listed, count);
+    return listed;
+}
+
+void sn_cli_print_help(sn_arena *arena, const sn_verb *verb)
 {
     if (verb) {
         printf("Usage: sn-build %s [OPTIONS] %s\n\n%s\n", verb->name,
@@ -34,12 +46,9 @@ void sn_cli_print_help(const sn_verb *verb)
         if (verb->options)
             print_options("Options", verb->options);
     } else {
-        puts("Usage: sn-build [VERB] [OPTIONS] [STEM-GLOB...]\n\n"
-             "Make for GPU models: keeps, fetches or compiles each artifact of a manifest.\n\n"
-             "Verbs (the default is build):");
-        for (const sn_verb *const *each = sn_verbs; *each; each++)
-            if ((*each)->summary)
-                printf("  %-9s %s\n", (*each)->name, (*each)->summary);
+        puts("Usage: " SN_CLI_USAGE "\n\n" SN_CLI_PURPOSE "\n\nVerbs (the default is build):");
+        for (const sn_verb *const *each = sn_cli_listed_verbs(arena); *each; each++)
+            printf("  %-9s %s\n", (*each)->name, (*each)->summary);
     }
     print_options("Common options", sn_common_options);
 }

@@ -144,8 +144,12 @@ static sn_status keep_others(cJSON *root, sn_build *build, sn_error *err)
 sn_status sn_lock_write(sn_build *build, sn_error *err)
 {
     cJSON *root = sn_json_new(build->arena);
+    const sn_json *old;
     const char *text;
 
+    /* A damaged file is replaced, but not one that a newer release wrote. */
+    if (sn_lock_load(&old, &(sn_map){0}, build, err) == SN_ERR_UNSUPPORTED)
+        return SN_ERR_UNSUPPORTED;
     SN_TRY(make_lock(root, build, err));
     if (!build->whole)
         SN_TRY(keep_others(root, build, err));

@@ -57,8 +57,9 @@ def test_the_graph_schema_agrees_with_the_parser_but_leaves_ops_open(project, sc
         ("blocks", "dense", "parameters"),
         ("blocks", "dense", "parameters", 0),
         ("nodes", 0, "nodes", 0, "with"),
-        # The parser does not read a block that nothing calls.
+        # The parser reads neither a block nor a choice that is not used.
         ("blocks",),
+        ("config", "act", "only"),
     }
 
 

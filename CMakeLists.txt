@@ -4,6 +4,7 @@ project(sn-build VERSION 0.1.0 LANGUAGES C
 
 option(SN_WERROR "Treat warnings as errors" OFF)
 option(SN_SANITIZE "Build with ASan and UBSan" OFF)
+option(SN_FUZZ "Instrument for libFuzzer, which takes clang and SN_SANITIZE" OFF)
 option(SN_TOOL "Build the tool and the Python package, and not only libsn" ${PROJECT_IS_TOP_LEVEL})
 option(SN_TESTS "Build the tests and benchmarks, with the tool" ON)
 set(SN_CUDA_HOME /usr/local/cuda CACHE PATH "Where the tool looks for NVRTC after the loader's path")
@@ -24,6 +25,11 @@ endif()
 if(SN_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g)
   add_link_options(-fsanitize=address,undefined)
+  add_compile_definitions(SN_ARENA_BLOCK=0)
+endif()
+if(SN_FUZZ)
+  # clang counts NULL + 0, the end of an empty array, as an overflow.
+  add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow)
 endif()
 include_directories(${PROJECT_SOURCE_DIR} runtime/include)
 

@@ -1,10 +1,11 @@
 #include "cache/database.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { BUSY_MS = 3000, MOST_STATEMENTS = 16 };
+enum { BUSY_MS = 3000, RETRY_MS = 2, MOST_STATEMENTS = 16 };
 
 static const char schema[] =
     "CREATE TABLE IF NOT EXISTS hashes (file INTEGER PRIMARY KEY, signature INTEGER, sha256 TEXT);"
@@ -54,6 +55,13 @@ static bool abandon(sn_database *db, int result)
            !unlink(db->path);
 }
 
+/* sqlite takes a file system that has no locks for a busy one, and would wait its full time. */
+static int wait_for_lock(void *unused, int attempts)
+{
+    (void)unused;
+    return errno != ENOLCK && attempts < BUSY_MS / RETRY_MS && !usleep(1000 * RETRY_MS);
+}
+
 /* The rollback journal, unlike the write-ahead log, works on network file systems. */
 static int connect_to(sn_database *db, int flags)
 {
@@ -63,7 +71,7 @@ static int connect_to(sn_database *db, int flags)
         return SQLITE_OK;
     if ((result = sqlite3_open_v2(db->path, &db->handle, flags | SQLITE_OPEN_NOMUTEX, NULL)))
         return result;
-    sqlite3_busy_timeout(db->handle, BUSY_MS);
+    sqlite3_busy_handler(db->handle, wait_for_lock, NULL);
     return sqlite3_exec(db->handle, "PRAGMA synchronous = OFF", NULL, NULL, NULL);
 }
 

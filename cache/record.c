@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "runtime/base/path.h"
+
 enum { FORMAT = 1 };
 
 const char *sn_record_path(sn_arena *arena, const sn_store *store, const sn_digest *recipe)

@@ -19,7 +19,7 @@
 #include "runtime/base/file.h"
 #include "runtime/base/path.h"
 
-enum { FORMAT = 1, RENAME_ATTEMPTS = 6, ROOM = 128 /* in a path, for names under the root */ };
+enum { FORMAT = 1, ROOM = 128 /* in a path, for names under the root */ };
 
 struct sn_store {
     const char *root;
@@ -148,11 +148,18 @@ sn_status sn_store_scratch(const char **out, sn_arena *arena, sn_store *store, s
     return st;
 }
 
+/* The folder is moved first, or threads that go on writing there would keep it from going. */
 void sn_store_abandon(sn_store *store)
 {
+    path_text aside;
+
     pthread_mutex_lock(&store->mutex);
-    if (store->lease)
-        sn_path_remove(store->lease->folder);
+    if (!store->lease)
+        return;
+    snprintf(aside.text, sizeof aside.text, "%s-abandoned", store->lease->folder);
+    rename(store->lease->folder, aside.text);
+    sn_path_remove(aside.text);
+    sn_path_remove(store->lease->folder);
 }
 
 /* All locks are single bytes of one empty file, so there is nothing to clean up. */
@@ -199,20 +206,6 @@ sn_status sn_store_read(sn_buf *out, sn_store *store, const sn_digest *sha256, s
     return sn_file_read(out, path.text, err);
 }
 
-sn_status sn_rename(const char *from, const char *to, sn_error *err)
-{
-    for (int attempt = 0; rename(from, to); attempt++) {
-        if ((errno != ENOENT && errno != ESTALE && errno != EBUSY) || attempt == RENAME_ATTEMPTS)
-            return sn_fail_errno(err, "cannot write %s", to);
-        /* A server that repeats a rename reports that the first has taken the file away. */
-        if (access(from, F_OK) && errno == ENOENT && !access(to, F_OK))
-            break;
-        usleep(attempt ? 2000U << attempt : 0);
-        SN_TRY(sn_path_make_parents(to, err));
-    }
-    return SN_OK;
-}
-
 sn_status sn_store_adopt(sn_store *store, const char *path, const sn_digest *sha256, sn_error *err)
 {
     sn_status st = SN_OK;
@@ -238,34 +231,35 @@ sn_status sn_store_adopt(sn_store *store, const char *path, const sn_digest *sha
 }
 
 /* A clone shares the blocks, on file systems that can. */
-static sn_status copy_bytes(int to, int from, const char *path, sn_error *err)
+sn_status sn_file_pour(int fd, const char *from, const char *to, bool sync, sn_error *err)
 {
+    int source = open(from, O_RDONLY | O_CLOEXEC);
+    sn_status st = SN_OK;
     ssize_t sent = 0;
 
-    if (ioctl(to, FICLONE, from))
-        while ((sent = sendfile(to, from, NULL, 1 << 30)) > 0)
+    if (source < 0)
+        return sn_fail_errno(err, "cannot read %s", from);
+    if (ioctl(fd, FICLONE, source))
+        while ((sent = sendfile(fd, source, NULL, 1 << 30)) > 0)
             ;
-    return sent < 0 ? sn_fail_errno(err, "cannot write %s", path) : SN_OK;
+    if (sent < 0 || (sync && fsync(fd)))
+        st = sn_fail_errno(err, "cannot write %s", to);
+    close(source);
+    return st;
 }
 
 sn_status sn_file_copy(const char *from, const char *to, unsigned mode, bool sync, sn_error *err)
 {
-    int source = open(from, O_RDONLY | O_CLOEXEC), copy;
+    int copy = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     sn_status st;
 
-    if (source < 0)
-        return sn_fail_errno(err, "cannot read %s", from);
-    if ((copy = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)) < 0) {
+    if (copy < 0)
+        return sn_fail_errno(err, "cannot write %s", to);
+    st = sn_file_pour(copy, from, to, sync, err);
+    if (close(copy) && !st)
         st = sn_fail_errno(err, "cannot write %s", to);
-    } else {
-        if (!(st = copy_bytes(copy, source, to, err)) && sync && fsync(copy))
-            st = sn_fail_errno(err, "cannot write %s", to);
-        if (close(copy) && !st)
-            st = sn_fail_errno(err, "cannot write %s", to);
-        if (st)
-            unlink(to);
-    }
-    close(source);
+    if (st)
+        unlink(to);
     return st;
 }
 

@@ -65,5 +65,5 @@ struct sn_memo *sn_store_memo(sn_store *store);
 
 /* Copies a file to a name that must be new. */
 sn_status sn_file_copy(const char *from, const char *to, unsigned mode, bool sync, sn_error *err);
-/* Renames, making the folders that `to` needs and riding out a network file system's hiccups. */
-sn_status sn_rename(const char *from, const char *to, sn_error *err);
+/* Copies a file into the empty file `fd`; `to` is for the message. */
+sn_status sn_file_pour(int fd, const char *from, const char *to, bool sync, sn_error *err);

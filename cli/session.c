@@ -1,6 +1,7 @@
 #include "cli/session.h"
 
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,6 +13,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/crew.h"
 #include "runtime/base/path.h"
+#include "runtime/base/temporary.h"
 #include "runtime/device/card.h"
 
 /* The build that a signal must clear up after. While `mutex` is held, the signal waits. */
@@ -19,6 +21,7 @@ static struct {
     pthread_mutex_t mutex;
     sigset_t signals;
     sn_build *build;
+    atomic_bool caught;
 } interrupt = {PTHREAD_MUTEX_INITIALIZER};
 
 static void *await_signal(void *unused)
@@ -26,6 +29,7 @@ static void *await_signal(void *unused)
     int signal;
 
     sigwait(&interrupt.signals, &signal);
+    interrupt.caught = true;
     pthread_mutex_lock(&interrupt.mutex);
     sn_process_stop_all();
     if (interrupt.build) {
@@ -33,6 +37,7 @@ static void *await_signal(void *unused)
         sn_progress_note("sn-build: interrupted");
         sn_store_abandon(interrupt.build->store);
     }
+    sn_temporary_abandon_all();
     pthread_sigmask(SIG_UNBLOCK, &interrupt.signals, NULL);
     raise(signal);
     return unused;
@@ -66,6 +71,9 @@ static void watch_build(void *build)
 static void stop_watching(void *unused)
 {
     (void)unused;
+    /* A signal that has been waiting must still find the build. */
+    while (interrupt.caught)
+        pause();
     watch_build(NULL);
     sn_progress_end();
 }

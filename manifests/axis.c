@@ -7,6 +7,8 @@
 
 #define DIGITS "0123456789"
 
+enum { LONGEST_TUPLE = 64 };
+
 static const char *const dtype_spellings[][5] = {
     {"fp32", "float32", "f32", "float"},
     {"fp16", "float16", "f16", "half"},
@@ -91,8 +93,8 @@ static sn_status read_tuple(sn_coordinate *out, sn_arena *arena, const sn_json *
                             const cJSON *node, sn_error *err)
 {
     out->text = "";
-    if (cJSON_GetArraySize(node) < 2)
-        return sn_json_fail(err, doc, node, "a tuple needs two numbers or more");
+    if (cJSON_GetArraySize(node) < 2 || cJSON_GetArraySize(node) > LONGEST_TUPLE)
+        return sn_json_fail(err, doc, node, "a tuple needs from 2 to %d numbers", LONGEST_TUPLE);
     for (const cJSON *part = node->child; part; part = part->next) {
         int64_t value;
 

@@ -6,7 +6,7 @@
 #include "runtime/base/suggest.h"
 #include "runtime/base/target.h"
 
-enum { MOST_AXES = 14, MOST_COMBINATIONS = 5000000, OTHER_RANK = 3 };
+enum { MOST_AXES = 14, MOST_COMBINATIONS = 5000000, LONGEST_STEM = 1000, OTHER_RANK = 3 };
 
 static int rank_of(const char *axis)
 {
@@ -108,7 +108,8 @@ sn_status sn_matrix_read(sn_matrix *out, sn_arena *arena, const sn_matrix *base,
     if (!node)
         return SN_OK;
     SN_TRY(sn_json_object(&node, doc, node, NULL, err));
-    for (const cJSON *child = node->child; child; child = child->next)
+    for (const cJSON *child = node->child; child && out->axis_count <= MOST_AXES + base->axis_count;
+         child = child->next)
         SN_TRY(strcmp(child->string, "exclude") != 0
                    ? read_axis(out, arena, doc, child, err)
                    : read_exclusions(out, arena, doc, child, err));
@@ -268,6 +269,10 @@ sn_status sn_matrix_expand(sn_manifest *manifest, sn_arena *arena, sn_model *mod
         if (is_excluded(&artifact, rules, rule_count))
             continue;
         artifact.stem = make_stem(arena, manifest->name, &artifact, prefixes);
+        if (strlen(artifact.stem) > LONGEST_STEM)
+            return sn_json_fail(err, manifest->doc, model->entry,
+                                "the stem %.60s... has over %d characters", artifact.stem,
+                                LONGEST_STEM);
         *SN_PUSH(arena, manifest->artifacts, manifest->artifact_count) = artifact;
         model->artifact_count++;
     }

@@ -7,6 +7,7 @@
 #include "cache/store.h"
 #include "cache/url.h"
 #include "runtime/base/path.h"
+#include "runtime/base/temporary.h"
 
 static sn_status locate(sn_address *out, sn_arena *arena, const char *url, sn_error *err)
 {
@@ -25,19 +26,18 @@ static sn_status locate(sn_address *out, sn_arena *arena, const char *url, sn_er
 
 static sn_status put(sn_upload *upload, sn_arena *arena, sn_net *net, sn_address to, sn_error *err)
 {
-    unsigned long long nonce;
-    const char *draft;
-    sn_status st = SN_OK;
+    sn_temporary draft;
+    sn_status st;
 
-    if (getentropy(&nonce, sizeof nonce))
-        return sn_fail_errno(err, "cannot name a file beside %s", to.path);
-    draft = sn_arena_printf(arena, "%s.%016llx.tmp", to.path, nonce);
+    (void)arena;
     SN_TRY(sn_path_make_parents(to.path, err));
-    SN_TRY(sn_file_copy(upload->path, draft, 0666, true, err));
+    SN_TRY(sn_temporary_open(&draft, to.path, err));
+    st = sn_file_pour(draft.fd, upload->path, to.path, true, err);
     /* A link never replaces a file. Where the file system has none, the last publisher wins. */
-    if (!upload->exclusive || (link(draft, to.path) && !(upload->lost = errno == EEXIST)))
-        st = sn_rename(draft, to.path, err);
-    unlink(draft);
+    if (!st &&
+        (!upload->exclusive || (link(draft.path, to.path) && !(upload->lost = errno == EEXIST))))
+        st = sn_rename(draft.path, to.path, err);
+    sn_temporary_drop(&draft);
     sn_net_count(net, upload->object.size, 0);
     return st;
 }

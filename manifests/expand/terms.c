@@ -9,7 +9,7 @@
 #include "runtime/base/suggest.h"
 #include "runtime/base/words.h"
 
-enum { MAX_STEPS = 4 * SN_MAX_VALUES };
+enum { MAX_STEPS = 4 * SN_MAX_VALUES, LONGEST_TEXT = 4096 };
 
 sn_term sn_term_number(sn_arena *arena, double number)
 {
@@ -71,6 +71,10 @@ static sn_status substitute(sn_buf *out, const sn_frame *frame, const char *at)
             return refuse_name(frame, at, length);
         }
         at += length;
+        if (out->size > LONGEST_TEXT)
+            return sn_fail(frame->x->err, SN_ERR_INVALID,
+                           "comes to over %d characters once its names are filled in",
+                           LONGEST_TEXT);
     }
     return SN_OK;
 }
@@ -151,6 +155,8 @@ sn_status sn_frame_fill(const char **out, const sn_frame *frame, const char *pat
     const sn_expander *x = frame->x;
     const char *done = "", *open;
 
+    if (strlen(pattern) > LONGEST_TEXT)
+        return sn_expand_fail(x, node, "has over %d characters", LONGEST_TEXT);
     while ((open = strchr(pattern, '{'))) {
         const char *close = strchr(open, '}'), *inner;
         sn_term term;
@@ -230,6 +236,9 @@ sn_status sn_frame_each(const sn_frame *frame, const cJSON *entry,
         SN_TRY(sn_frame_int(&count, frame, repeat));
     if (count < 0)
         return sn_expand_fail(x, repeat, "comes to %lld, which is below 0", (long long)count);
+    if (count > MAX_STEPS)
+        return sn_expand_fail(x, repeat, "comes to %lld, and a graph has at most %d steps",
+                              (long long)count, MAX_STEPS);
     if (sn_json_get(entry, "index"))
         SN_TRY(sn_json_string(&index, x->doc, entry, "index", x->err));
     for (int64_t i = 0; i < count; i++) {

@@ -5,7 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BLOCK_SIZE = 32 * 1024, FIRST_CAPACITY = 4 };
+/* With no shared blocks, each request can fail by itself, and a sanitizer sees where it ends. */
+#ifndef SN_ARENA_BLOCK
+#define SN_ARENA_BLOCK (32 * 1024)
+#endif
+
+enum { BLOCK_SIZE = SN_ARENA_BLOCK, FIRST_CAPACITY = 4 };
 
 struct sn_arena_block {
     struct sn_arena_block *next;

@@ -46,7 +46,7 @@ size_t sn_expr_name_length(const char *text)
 
 static sn_status refuse(const parser *p, const char *why)
 {
-    return sn_fail(p->err, SN_ERR_INVALID, "expression \"%s\" %s", p->text, why);
+    return sn_fail(p->err, SN_ERR_INVALID, "expression \"%.1000s\" %s", p->text, why);
 }
 
 static bool accept(parser *p, const char *token)

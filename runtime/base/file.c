@@ -4,9 +4,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "runtime/base/path.h"
+#include "runtime/base/temporary.h"
 
 sn_status sn_file_read(sn_buf *out, const char *path, sn_error *err)
 {
@@ -90,30 +92,13 @@ static sn_status write_parts(int fd, const char *path, const sn_span *parts, siz
 
 sn_status sn_file_write(const char *path, const sn_span *parts, size_t count, sn_error *err)
 {
-    sn_buf temporary = {0};
-    unsigned long long nonce;
+    sn_temporary temporary;
     sn_status st;
-    int fd;
 
-    /* Not mkstemp, whose files are private whatever the umask says. */
-    if (getentropy(&nonce, sizeof nonce))
-        return sn_fail_errno(err, "cannot write %s", path);
-    sn_buf_printf(&temporary, "%s.%016llx.tmp", path, nonce);
-    if (temporary.failed)
-        return sn_fail_memory(err);
-    if ((fd = open(temporary.data, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) < 0) {
-        st = sn_fail_errno(err, "cannot write %s", path);
-        goto done;
-    }
-    st = write_parts(fd, path, parts, count, err);
-    if (close(fd) && !st)
-        st = sn_fail_errno(err, "cannot write %s", path);
-    if (!st && rename(temporary.data, path))
-        st = sn_fail_errno(err, "cannot write %s", path);
-    if (st)
-        unlink(temporary.data);
-done:
-    sn_buf_free(&temporary);
+    SN_TRY(sn_temporary_open(&temporary, path, err));
+    if (!(st = write_parts(temporary.fd, path, parts, count, err)))
+        st = sn_rename(temporary.path, path, err);
+    sn_temporary_drop(&temporary);
     return st;
 }
 

@@ -1,13 +1,19 @@
 #include "runtime/base/json.h"
 
+#include <errno.h>
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "runtime/base/file.h"
 #include "runtime/base/map.h"
 #include "runtime/base/suggest.h"
 
-#define SPACE " \t\r\n"
+/* cJSON takes every control character for white space. */
+#define SPACE                                                                                      \
+    " \1\2\3\4\5\6\7\10\11\12\13\14\15\16\17\20\21\22\23\24\25\26\27\30\31\32\33\34\35\36\37"
+
+enum { MOST_BYTES = 1 << 30 };
 
 static int line_of(const char *text, const char *at)
 {
@@ -118,11 +124,27 @@ static const char *find_bad_escape(const char *at)
     return NULL;
 }
 
+/* How many lists and objects are open at `end`. */
+static int depth_at(const char *at, const char *end)
+{
+    int depth = 0;
+
+    for (bool quoted = false; at < end; at++)
+        if (quoted && *at == '\\')
+            at++;
+        else if (!(quoted ^= *at == '"'))
+            depth += (*at == '[' || *at == '{') - (*at == ']' || *at == '}');
+    return depth;
+}
+
 static sn_status syntax_error(const sn_json *doc, const char *at, sn_error *err)
 {
     const char *start = at;
     size_t length;
 
+    if (depth_at(doc->text, at) >= CJSON_NESTING_LIMIT)
+        return sn_fail(err, SN_ERR_INVALID, "%s:%d: is nested over %d deep", doc->name,
+                       line_of(doc->text, at), CJSON_NESTING_LIMIT);
     while (start > doc->text && at - start < 30 && start[-1] != '\n')
         start--;
     start += strspn(start, " \t");
@@ -161,8 +183,9 @@ sn_status sn_json_parse(const sn_json **out, sn_arena *arena, const char *name, 
     if (strlen(copy) != size)
         return sn_fail(err, SN_ERR_INVALID, "%s:%d: holds a NUL byte; JSON must be saved as UTF-8",
                        name, line_of(copy, copy + strlen(copy)));
+    errno = 0;
     if (!(doc->root = cJSON_ParseWithLengthOpts(copy, size + 1, &at, true)))
-        return syntax_error(doc, at, err);
+        return errno == ENOMEM ? sn_fail_memory(err) : syntax_error(doc, at, err);
     SN_TRY(sn_json_own(arena, doc->root, err));
     if ((at = find_bad_escape(copy)))
         return syntax_error(doc, at, err);
@@ -175,9 +198,12 @@ sn_status sn_json_parse(const sn_json **out, sn_arena *arena, const char *name, 
 sn_status sn_json_load(const sn_json **out, sn_arena *arena, const char *path, sn_error *err)
 {
     sn_buf text = {0};
-    sn_status st = sn_file_read(&text, path, err);
+    struct stat info;
+    sn_status st;
 
-    if (!st)
+    if (!stat(path, &info) && info.st_size > MOST_BYTES)
+        return sn_fail(err, SN_ERR_INVALID, "%s is over 1 GiB, which is too large for JSON", path);
+    if (!(st = sn_file_read(&text, path, err)))
         st = sn_json_parse(out, arena, path, text.data, text.size, err);
     sn_buf_free(&text);
     return st;

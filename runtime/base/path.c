@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fts.h>
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -85,6 +86,22 @@ void sn_path_remove(const char *path)
         else if (unlink(entry->fts_path))
             rmdir(entry->fts_path);
     fts_close(walk);
+}
+
+sn_status sn_rename(const char *from, const char *to, sn_error *err)
+{
+    enum { RENAME_ATTEMPTS = 6 };
+
+    for (int attempt = 0; rename(from, to); attempt++) {
+        if ((errno != ENOENT && errno != ESTALE && errno != EBUSY) || attempt == RENAME_ATTEMPTS)
+            return sn_fail_errno(err, "cannot write %s", to);
+        /* A server that repeats a rename reports that the first has taken the file away. */
+        if (access(from, F_OK) && errno == ENOENT && !access(to, F_OK))
+            break;
+        usleep(attempt ? 2000U << attempt : 0);
+        SN_TRY(sn_path_make_parents(to, err));
+    }
+    return SN_OK;
 }
 
 const char *sn_path_normalise(sn_arena *arena, const char *path)

@@ -27,3 +27,5 @@ const char *sn_path_relative(sn_arena *arena, const char *folder, const char *pa
 sn_status sn_path_make_parents(const char *path, sn_error *err);
 /* Removes a file, or a folder and all in it, as far as it can. It follows no link. */
 void sn_path_remove(const char *path);
+/* Renames, making the folders that `to` needs and riding out a network file system's hiccups. */
+sn_status sn_rename(const char *from, const char *to, sn_error *err);

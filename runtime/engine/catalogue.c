@@ -1,9 +1,9 @@
 #include "runtime/engine/catalogue.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
-#include <unistd.h>
 
 #include "runtime/base/path.h"
 #include "runtime/base/target.h"
@@ -22,19 +22,20 @@ static void add_value(sn_buf *out, const cJSON *value)
     }
 }
 
-static bool matches(const cJSON *axes, const char *filter)
+static sn_status match(bool *out, const cJSON *axes, const char *filter, sn_error *err)
 {
     size_t length = strcspn(filter, "=");
     const cJSON *axis;
     sn_buf text = {0};
-    bool same;
+    sn_status st;
 
     cJSON_ArrayForEach (axis, axes)
         if (!strncmp(axis->string, filter, length) && !axis->string[length])
             add_value(&text, axis);
-    same = filter[length] && text.size && !strcasecmp(sn_buf_text(&text), filter + length + 1);
+    st = text.failed ? sn_fail_memory(err) : SN_OK;
+    *out = filter[length] && text.size && !strcasecmp(sn_buf_text(&text), filter + length + 1);
     sn_buf_free(&text);
-    return same;
+    return st;
 }
 
 static void append_stems(sn_error *err, const sn_index *index)
@@ -51,9 +52,13 @@ static sn_status apply_filter(sn_index *index, const char *filter, sn_error *err
 {
     size_t kept = 0;
 
-    for (size_t i = 0; i < index->count; i++)
-        if (matches(index->entries[i].axes, filter))
+    for (size_t i = 0; i < index->count; i++) {
+        bool same;
+
+        SN_TRY(match(&same, index->entries[i].axes, filter, err));
+        if (same)
             index->entries[kept++] = index->entries[i];
+    }
     if (!kept) {
         sn_error_set(err, SN_ERR_NOT_FOUND, "no artifact has %s; there are:", filter);
         append_stems(err, index);
@@ -137,11 +142,11 @@ sn_status sn_catalogue_open(sn_catalogue *out, sn_arena *arena, sn_arena *lock, 
                             sn_error *err)
 {
     int fd = sn_file_open(lock, path, O_RDONLY | O_DIRECTORY);
-    bool lone = fd < 0 && !access(path, F_OK);
+    bool lone = fd < 0 && errno == ENOTDIR, starved = fd < 0 && errno == ENOMEM;
     sn_index index;
 
     *out = (sn_catalogue){lone ? sn_path_folder(arena, path) : sn_arena_strdup(arena, path)};
-    if (!out->folder)
+    if (!out->folder || starved)
         return sn_fail_memory(err);
     if (lone) {
         SN_TRY(index_file(&index, arena, path, err));

@@ -97,11 +97,12 @@ static unsigned rigid_axes(const sn_plan *plan, const sn_ports *ports)
     return rigid;
 }
 
+/* Not cJSON_AddItemReferenceToObject, which leaks if it cannot copy the key. */
 static bool refer(cJSON *to, const cJSON *from, const char *key)
 {
     const cJSON *member = sn_json_get(from, key);
 
-    return !member || cJSON_AddItemReferenceToObject(to, key, (cJSON *)member);
+    return !member || cJSON_AddItemToObjectCS(to, key, cJSON_Duplicate(member, true));
 }
 
 static sn_status describe(sn_engine *engine, sn_error *err)

@@ -10,17 +10,11 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 from support.commands import snapshot
-from support.models import BERT, random_weights
+from support.models import BERT, Described, random_weights
 
 IDS = np.array([[5, 9, 2, 77, 31]])
 SMALL = ["--arch", "sm_80", "--axis", "batch=1-2", "--axis", "seq=1-16"]
 RUN = ["run", "encoder", "--device", "cpu", "--input", "input_ids=ids.npy"]
-
-
-class Described:
-    def __init__(self, project):
-        path = project.out / project.index()["artifacts"][0]["path"]
-        self.description = json.loads(project.run("inspect", path, "--json").stdout)["plan"]
 
 
 @pytest.fixture(scope="module")

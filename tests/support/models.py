@@ -1,5 +1,7 @@
 """Tiny configs of the bundled graphs, and weights for them."""
 
+import json
+
 import numpy as np
 
 BERT = {
@@ -18,6 +20,14 @@ GENERATION = {
     "num_key_value_heads": 2,
     "head_dim": 64,
 }
+
+
+class Described:
+    """Stands for an sn_build.Model of a project's first package."""
+
+    def __init__(self, project):
+        path = project.out / project.index()["artifacts"][0]["path"]
+        self.description = json.loads(project.run("inspect", path, "--json").stdout)["plan"]
 
 
 def random_weights(model, seed, dtype=np.float32):

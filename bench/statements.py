@@ -55,7 +55,9 @@ class GenerationAttention(nn.Module):
         q = self.place(self.q_proj_mot_gen(x), self.q_norm_mot_gen, self.q_norm_hw_mot_gen, indexes)
         k = self.place(self.k_proj_mot_gen(x), self.k_norm_mot_gen, self.k_norm_hw_mot_gen, indexes)
         v = self.v_proj_mot_gen(x).unflatten(-1, (-1, self.width))
-        parts = (q, torch.cat([prefix_k, k]), torch.cat([prefix_v, v]))
+        parts = [q, torch.cat([prefix_k, k]), torch.cat([prefix_v, v])]
+        if x.dtype == torch.float32:  # with groups, PyTorch would hold all the scores at once
+            parts = [p.repeat_interleave(q.shape[1] // p.shape[1], 1) for p in parts]
         y = F.scaled_dot_product_attention(
             *(p[None].transpose(1, 2) for p in parts), enable_gqa=True
         )

@@ -166,7 +166,7 @@ static sn_status move_in(const placing *p, const parcel *moved)
 
     /* A rename cannot replace a folder, or put one over a file, so those change places. */
     if (!rename(moved->staged, path) ||
-        (errno != ENOENT && !renameat2(AT_FDCWD, moved->staged, AT_FDCWD, path, RENAME_EXCHANGE)))
+        !renameat2(AT_FDCWD, moved->staged, AT_FDCWD, path, RENAME_EXCHANGE))
         return SN_OK;
     if (errno != ENOENT && errno != ESTALE && errno != EBUSY)
         rename(path, sn_arena_printf(p->arena, "%s.old", moved->staged));

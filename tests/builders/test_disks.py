@@ -17,7 +17,10 @@ def run_on(project, build_dir):
         env = {"LD_PRELOAD": build_dir / "tests/libsn_disk.so", "STANDIN_DISK": disk}
         env["ASAN_OPTIONS"] = "verify_asan_link_order=0"
         return project.run(
-            *args, env=env, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options
+            *args,
+            env=env,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            **options,
         )
 
     return run

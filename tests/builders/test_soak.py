@@ -40,7 +40,9 @@ def work(project, remote, number):
         versions.add(version := tally["killed"] + dice.randrange(3))
         wanted, verb = estate.lay_out(project, version, remote), dice.choice(VERBS)
         doomed, start = verb[0] in seconds and dice.random() < 0.7, time.monotonic()
-        code, said = run_or_kill(project, verb, dice.random() * seconds[verb[0]] if doomed else HUNG)
+        code, said = run_or_kill(
+            project, verb, dice.random() * seconds[verb[0]] if doomed else HUNG
+        )
         if code == -9:
             tally["killed"] += 1
         elif verb[0] == "fetch" and code == 1 and "cannot be fetched: not found in" in said:
@@ -58,7 +60,11 @@ def work(project, remote, number):
 
 
 def test_nothing_wrong_or_partial_is_served_and_nothing_hangs(new_project, tmp_path):
-    projects, store, remote = [new_project() for _ in range(WORKERS)], tmp_path / "s", tmp_path / "r"
+    projects, store, remote = (
+        [new_project() for _ in range(WORKERS)],
+        tmp_path / "s",
+        tmp_path / "r",
+    )
     for project in projects:
         project.env["SN_CACHE"] = str(store)
     with ThreadPoolExecutor(WORKERS) as pool:

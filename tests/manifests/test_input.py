@@ -133,5 +133,7 @@ GRAPHS = {
 @pytest.mark.parametrize("words", GRAPHS)
 def test_too_large_a_graph(project, build_dir, words):
     project.write("g.json", graph(["rows"], {"x": ["rows", 8]}, [STEP], ["x"]) | GRAPHS[words])
-    project.manifest({"m": {"graph": "g.json"}}, matrix={"rows": "1-4", "dtype": "fp16", "arch": "sm_80"})
+    project.manifest(
+        {"m": {"graph": "g.json"}}, matrix={"rows": "1-4", "dtype": "fp16", "arch": "sm_80"}
+    )
     assert words in refusal(project, build_dir)

@@ -33,7 +33,13 @@ def seeds():
     cube = np.arange(12).reshape(2, 3, 2)
     return {
         "manifest": [documents.MANIFEST, json.loads((STORED / "sn-build.json").read_text())],
-        "graph": [documents.GRAPH, graphs.GEMMS, graphs.IMAGES, graphs.GENERAL, bundled("bert", models.BERT)]
+        "graph": [
+            documents.GRAPH,
+            graphs.GEMMS,
+            graphs.IMAGES,
+            graphs.GENERAL,
+            bundled("bert", models.BERT),
+        ]
         + [bundled("flood", models.FLOOD)]
         + [graphs.tangle(seed) for seed in range(4)],
         "expression": [b"min(seq,cdiv(batch*seq,64)*6)", b"-(batch%2)<=max(1,2)&&seq/2!=7||0"],

@@ -30,41 +30,43 @@ RANGES = {
 BUCKETS = {"batch": [1, 4, 8, 16], "seq": [128, 256, 512, 1024]}
 
 
-def stream(model: Any) -> None:
-    """Each step waits for its result, as a stream that emits a frame does."""
+def stream(model: Any, meanwhile: bool) -> None:
+    """Each step waits for its result, as a stream that emits a frame does.
+
+    A new prompt goes to the bank at the start of its step, or `meanwhile`, during the step before.
+    """
     dice, context = np.random.default_rng(0), model.context()
     bank, module = context.bank("text"), flood.module(torch.bfloat16)
     inputs = flood.at(frames=120, tokens=32).inputs(module, torch.bfloat16)
-    texts = [torch.randn(int(dice.integers(8, 24)), 4096).bfloat16() for _ in range(101)]
+    texts = [torch.randn(int(dice.integers(8, 24)), 4096).bfloat16() for _ in range(102)]
     out, times = context.run(inputs), []
-    kinds: dict[tuple[int, ...], list[float]] = {}
     bank.set(-1, texts[-1][:1])
+    bank.set(0, texts[0])
     context.prewarm()
     context.freeze()
     before = context.status()
+
+    def announce(step: int) -> None:
+        if step % 20 == 0:
+            bank.set(step // 20, texts[step // 20])
+
     for step in range(2000):
         frames = np.maximum(0, np.arange(step - 119, step + 1))
         prompts = np.stack([frames // 20, np.full(120, -1)])
-        was, start = bank.status(), time.perf_counter()
-        if step % 20 == 0:
-            bank.set(step // 20, texts[step // 20])
+        start = time.perf_counter()
+        if not meanwhile:
+            announce(step)
         inputs["text"], inputs["text_spans"] = bank.place(prompts)
         context.run(inputs, out=out)
+        if meanwhile:
+            announce(step + 1)
         context.wait()
         times.append(1e3 * (time.perf_counter() - start))
-        now = bank.status()
-        kind = (now["capacity"], *(now[key] - was[key] for key in ("uploads", "compactions")))
-        kinds.setdefault(kind, []).append(times[-1])
-    for kind, own in sorted(kinds.items()):
-        label = "capacity {}, {} uploads, {} compactions".format(*kind)
-        note(
-            label, f"{len(own)} steps, median {statistics.median(own):.4g} ms, most {max(own):.4g}"
-        )
     made = {
         key: context.status()[key] - before[key] for key in ("captures", "allocations", "replays")
     }
     report(
-        "2,000 streaming steps, p99",
+        f"2,000 steps, prompts set {'meanwhile' if meanwhile else 'at once'}, p99",
         float(np.percentile(times, 99)),
         statistics.median(times),
         f"their median; {made}",
@@ -151,7 +153,8 @@ def main(folder: Path, args: list[str]) -> None:
     project.run()
     torch.zeros(1, device="cuda")
     memory(project.out)
-    stream(sn_build.Model(project.out, "stream", splat=True))
+    for meanwhile in (True, False):
+        stream(sn_build.Model(project.out, "stream", splat=True), meanwhile)
     if "stream" in args:
         return
     host_cost(project)

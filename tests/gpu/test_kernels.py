@@ -105,7 +105,7 @@ def check(project, names, points, tolerance):
                 faults += [(name, axes, f) for f in faults_of(model, inputs, wanted, tolerance)]
             except sn_build.Error as error:
                 return [*faults, (name, axes, str(error))]
-        if (status := model.current.status())["plain_failed"]:
+        if (status := model.current.status())["plain"]["failed"]:
             faults.append((name, None, status["reason"]))
     return faults
 

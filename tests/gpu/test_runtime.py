@@ -106,6 +106,7 @@ def test_awkward_inputs_are_handled_or_refused(built):
     transposed = x.transpose(1, 2).contiguous().cuda().transpose(1, 2)
     for given in (misaligned, transposed, x.double(), x.numpy()):
         assert error(only(model(x=given)), wanted) < 3e-3
+    assert model(x=x.cuda(), mask=np.ones((4, 64), np.int64))["z"].is_cuda
     in_place = x.cuda()
     model.current.run({"x": in_place}, out={"z": in_place.view(4, 64, 2, 32)})
     assert error(in_place.view_as(wanted).cpu(), wanted) < 3e-3

@@ -1,4 +1,4 @@
-"""The JSON Schemas take all that the parsers take, and refuse all that those refuse for its form."""
+"""The JSON Schemas take all that the parsers take, and refuse what those refuse for its form."""
 
 import json
 import re

@@ -43,6 +43,11 @@ def test_the_cpu_is_taken_only_when_asked_for(out):
     )
 
 
+def test_a_call_with_no_inputs_names_what_is_missing(out):
+    with pytest.raises(sn_build.Error, match="input_ids"):
+        load(out, "bert")()
+
+
 def test_lists_views_and_read_only_arrays_are_taken(out):
     model = load(out, "bert")
     wanted = model(input_ids=IDS)["last_hidden_state"]

@@ -67,7 +67,7 @@ def check_whole(project, versions):
 
 
 def check_objects(root, complete):
-    """Each object of a store or remote is what its name says. If `complete`, each record's is there."""
+    """Each object is what its name says. If `complete`, each record's object is there."""
     for path in root.glob("objects/*/*"):
         if re.fullmatch("[0-9a-f]{64}", path.name):
             assert hashlib.sha256(path.read_bytes()).hexdigest() == path.name

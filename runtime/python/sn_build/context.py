@@ -45,8 +45,7 @@ class Context:
                 own = library_of(type(array))
                 capsules[name] = own.lend(array)
                 if not on_card and (own.on_card(array) or library is NUMPY):
-                    out = [out] if isinstance(out, str) else out
-        library, like, on_card = own, array, own.on_card(array)
+                    library, like, on_card = own, array, own.on_card(array)
         results: dict[str, Any] = {}
 
         def make(name: str, dtype: int, shape: tuple[int, ...]) -> object:

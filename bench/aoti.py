@@ -1,11 +1,13 @@
 """AOTInductor's side of the start-up benchmark: aoti.py build WORKLOAD FILE | loader FILE."""
 
+import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import torch
+from harness import output_of
 from torch.utils import cpp_extension
 from workloads import WORKLOADS
 
@@ -42,6 +44,13 @@ int main(int argc, char **argv)
 """
 
 
+def in_new_process(folder: Path, *args: object) -> list[str]:
+    """Runs this file with its cache in `folder`, and gives the words of its last line."""
+    env = {"TORCHINDUCTOR_VEC_ISA_OK": "1", "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor")}
+    said = output_of([sys.executable, __file__, *args], env=os.environ | env)
+    return said.rstrip().rpartition("\n")[2].split()
+
+
 def build(name: str, path: str) -> None:
     """Prints the seconds that export and compile took, then the inputs as the loaders take them."""
     workload = WORKLOADS[name]
@@ -61,7 +70,7 @@ def loader(path: str) -> None:
     libraries = cpp_extension.library_paths()[0]
     command = [
         "g++",
-        "-std=c++17",
+        "-std=c++20",
         "-O1",
         f"{path}.cpp",
         "-o",

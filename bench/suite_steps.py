@@ -16,7 +16,17 @@ import torch
 from card import graphed, race_ms, relative_error
 from harness import Project, note, report, seconds
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from workloads import WORKLOADS, Workload, flood, generation, minilm, qwen3, smollm2, weights_of
+from workloads import (
+    QWEN3,
+    SMOLLM2,
+    WORKLOADS,
+    Workload,
+    flood,
+    generation,
+    language_model,
+    minilm,
+    weights_of,
+)
 
 REST = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 VARIANTS = {
@@ -28,7 +38,9 @@ PATIENCE = float(os.environ.get("SN_BENCH_PATIENCE", 900))
 
 
 def random_workloads() -> dict[str, Workload]:
+    """The decoders' layers are all alike, and PyTorch compiles each, so they are cut to six."""
     dice, made = random.Random(2027), {}
+    qwen3, smollm2 = (language_model(c | {"num_hidden_layers": 6}) for c in (QWEN3, SMOLLM2))
 
     def size(least: int, most: int) -> int:
         return round(least * (most / least) ** dice.random())

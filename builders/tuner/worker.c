@@ -9,10 +9,12 @@
 
 enum { POLL_US = 5000, POLLS_A_LINE = 100 };
 static const double DURATION = 0.01;
+/* A candidate that takes this many times as long at its first turn gets no second. */
+static const double HOPELESS = 1.03;
 
 typedef struct function_trial {
     sn_trial *base, *rival;
-    sn_tensor *results;
+    const sn_tensor *results;
     size_t count;
 } function_trial;
 
@@ -38,7 +40,7 @@ static sn_status start(worker *w, sn_error *err)
 
         SN_TRY(sn_trial_open(&t->base, w->arena, w->engine, plan->routines[i].name, NULL, 0, err));
         SN_TRY(sn_trial_open(&t->rival, w->arena, w->engine, plan->routines[i].name, NULL, 0, err));
-        SN_TRY(sn_trial_run(&t->results, &t->count, w->arena, t->base, err));
+        SN_TRY(sn_trial_run(&t->results, &t->count, t->base, err));
     }
     w->say("ready");
     return SN_OK;
@@ -51,11 +53,13 @@ static sn_status race(const char **line, const worker *w, const char *path, sn_a
     double base = 0, own = 0, seconds;
 
     for (const function_trial *t = w->trials; t < w->trials + w->engine->plan->routine_count; t++) {
-        sn_tensor *results;
+        const sn_tensor *results;
         size_t count;
+        double sums[2] = {0, 0};
+        int turn;
 
         SN_TRY(sn_trial_use(t->rival, path, err));
-        SN_TRY(sn_trial_run(&results, &count, arena, t->rival, err));
+        SN_TRY(sn_trial_run(&results, &count, t->rival, err));
         for (size_t i = 0; i < count; i++) {
             double error = sn_tensor_error(&results[i], &t->results[i]);
 
@@ -67,10 +71,11 @@ static sn_status race(const char **line, const worker *w, const char *path, sn_a
             }
         }
         /* In the order base, own, own, base, so that a drift of the clocks cancels. */
-        for (int turn = 0; turn < 4; turn++) {
+        for (turn = 0; turn < 4 && (turn != 2 || sums[1] < HOPELESS * sums[0]); turn++) {
             SN_TRY(sn_trial_time(&seconds, turn % 3 ? t->rival : t->base, DURATION / 2, err));
-            *(turn % 3 ? &own : &base) += seconds / 2;
+            sums[turn % 3 > 0] += seconds;
         }
+        base += 2 * sums[0] / turn, own += 2 * sums[1] / turn;
     }
     *line = sn_arena_printf(arena, "result %.9g %.9g", base, own);
     return SN_OK;

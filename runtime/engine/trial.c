@@ -17,6 +17,7 @@ struct sn_trial {
     sn_point point;
     sn_call call;
     sn_block block; /* of the inputs and outputs */
+    sn_tensor *results;
     sn_cu_event *events[2];
 };
 
@@ -128,20 +129,17 @@ const sn_binding *sn_trial_axes(const sn_trial *trial, size_t *count)
     return trial->point.axes;
 }
 
-static sn_status fetch(sn_tensor *out, sn_arena *arena, const sn_trial *trial,
-                       const sn_tensor *tensor, sn_error *err)
+/* The host's memory is kept from run to run, as fresh pages cost more than a call does. */
+static sn_status fetch(sn_tensor *host, const sn_trial *trial, const sn_tensor *tensor,
+                       sn_error *err)
 {
-    sn_tensor host = *tensor;
+    void *data = host->data;
 
-    *out = host;
-    out->dtype = SN_F32;
-    out->on_device = host.on_device = false;
-    if (!(host.data = sn_arena_alloc(arena, sn_tensor_bytes(&host), 1)) ||
-        !(out->data = sn_arena_alloc(arena, sn_tensor_bytes(out), 1)))
+    if (!data && !(data = sn_arena_alloc(&trial->context->arena, sn_tensor_bytes(tensor), 1)))
         return sn_fail_memory(err);
-    SN_TRY(sn_copy(&host, tensor, trial->context->stream, err));
-    SN_TRY(SN_CU(err, StreamSynchronize, trial->context->stream));
-    return sn_dtype_convert(out->data, SN_F32, host.data, host.dtype, sn_tensor_count(&host), err);
+    *host = *tensor;
+    host->data = data, host->on_device = false;
+    return sn_copy(host, tensor, trial->context->stream, err);
 }
 
 static sn_status poison(const sn_trial *trial, const void *data, size_t size, sn_error *err)
@@ -151,7 +149,7 @@ static sn_status poison(const sn_trial *trial, const void *data, size_t size, sn
     return sn_fill(&bytes, POISON, trial->context->stream, err);
 }
 
-static sn_status run_poisoned(sn_tensor *results, sn_arena *arena, sn_trial *trial, sn_error *err)
+static sn_status run_poisoned(sn_tensor *results, sn_trial *trial, sn_error *err)
 {
     sn_context *context = trial->context;
     const sn_call *call = &trial->call;
@@ -164,21 +162,22 @@ static sn_status run_poisoned(sn_tensor *results, sn_arena *arena, sn_trial *tri
         SN_TRY(poison(trial, call->outputs[i].data, sn_tensor_bytes(&call->outputs[i]), err));
     SN_TRY(sn_context_run(context, call, err));
     for (size_t i = 0; i < call->output_count; i++)
-        SN_TRY(fetch(results++, arena, trial, &call->outputs[i], err));
+        SN_TRY(fetch(results++, trial, &call->outputs[i], err));
     for (size_t i = 0; i < trial->engine->plan->state.count; i++)
-        SN_TRY(fetch(results++, arena, trial, &context->states[i], err));
-    return SN_OK;
+        SN_TRY(fetch(results++, trial, &context->states[i], err));
+    return SN_CU(err, StreamSynchronize, context->stream);
 }
 
-sn_status sn_trial_run(sn_tensor **results, size_t *count, sn_arena *arena, sn_trial *trial,
-                       sn_error *err)
+sn_status sn_trial_run(const sn_tensor **results, size_t *count, sn_trial *trial, sn_error *err)
 {
     sn_status st;
 
     *count = trial->call.output_count + trial->engine->plan->state.count;
-    SN_TRY(SN_ALLOCATE(*results, arena, *count, err));
+    if (!trial->results)
+        SN_TRY(SN_ALLOCATE(trial->results, &trial->context->arena, *count, err));
+    *results = trial->results;
     SN_TRY(sn_device_enter(&trial->engine->device, err));
-    st = run_poisoned(*results, arena, trial, err);
+    st = run_poisoned(trial->results, trial, err);
     sn_device_leave(&trial->engine->device);
     return st;
 }

@@ -26,10 +26,9 @@ sn_status sn_trial_use(sn_trial *trial, const char *path, sn_error *err);
 const sn_context *sn_trial_context(const sn_trial *trial);
 const sn_binding *sn_trial_axes(const sn_trial *trial, size_t *count);
 
-/* Runs once from zeroed state over poisoned scratch. Gives the outputs and then the state, as f32
- * on the host. */
-sn_status sn_trial_run(sn_tensor **results, size_t *count, sn_arena *arena, sn_trial *trial,
-                       sn_error *err);
+/* Runs once from zeroed state over poisoned scratch. Gives the outputs and then the state on the
+ * host, until the next run. */
+sn_status sn_trial_run(const sn_tensor **results, size_t *count, sn_trial *trial, sn_error *err);
 
 /* Seconds for one call as a CUDA graph: the median of 11 batches in about `duration`, or of 3 slow
  * calls. */

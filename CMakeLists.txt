@@ -76,7 +76,7 @@ include_directories(SYSTEM ${LAZY_LIBS_INCLUDE_DIRS})
 
 # The tool. All that turns a graph file into a plan goes into the kernels' digest, and so into recipe keys.
 file(GLOB graphs CONFIGURE_DEPENDS manifests/graphs/*.json)
-file(GLOB kernels CONFIGURE_DEPENDS builders/kernels/*.cuh)
+file(GLOB kernels CONFIGURE_DEPENDS builders/kernels/*.cuh runtime/weights/decode.h)
 file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS
   builders/compiler/*.[ch] manifests/expand/*.[ch] runtime/graph/*.[ch])
 sn_embed(sn_bundled_graphs FILES ${graphs})

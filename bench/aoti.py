@@ -28,7 +28,6 @@ CPP_LOADER = r"""
 
 int main(int argc, char **argv)
 {
-    torch::inductor::AOTIModelPackageLoader model(argv[1]);
     std::vector<at::Tensor> inputs;
 
     for (int i = 2; i < argc; i++) {
@@ -37,6 +36,8 @@ int main(int argc, char **argv)
             shape.push_back(strtoll(at + 1, &at, 10));
         inputs.push_back(at::zeros(shape, *argv[i] == 'i' ? at::kLong : at::kBFloat16).cuda());
     }
+    // The inputs come first, as making them starts PyTorch's CUDA allocator.
+    torch::inductor::AOTIModelPackageLoader model(argv[1]);
     model.run(inputs)[0].cpu();
     std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
     printf("{\"first\": %f}\n", now.count());

@@ -37,7 +37,9 @@ def heavy(folder: Path) -> None:
     }
     project = Project(folder, {"m": entry})
     (folder / "g.json").write_text(
-        json.dumps({"format": 1, "inputs": {"x": {"shape": [8]}}, "outputs": {"y": "x"}})
+        json.dumps(
+            {"format": 1, "inputs": {"x": {"shape": [8]}}, "nodes": [], "outputs": {"y": "x"}}
+        )
     )
     (folder / "w.index.json").write_text(
         json.dumps({"weight_map": {f"w{i}": f"{i}.safetensors" for i in range(SHARDS)}})

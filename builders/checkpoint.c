@@ -11,8 +11,8 @@
 #include "cache/url.h"
 #include "runtime/base/crew.h"
 #include "runtime/base/path.h"
-#include "runtime/base/safetensors.h"
 #include "runtime/package/shards.h"
+#include "runtime/weights/weight_file.h"
 
 enum { SHARDS_AT_ONCE = 4 };
 
@@ -167,7 +167,7 @@ static sn_status store_file(void *user, size_t index, sn_arena *scratch, sn_erro
     sn_weight_file *file = &b->checkpoint->files[index];
     const sn_stamp *stamp = sn_judge_stamp(build, file->file);
     bool local = file->location && !sn_url_is_remote(file->location);
-    const sn_safetensors *opened;
+    const sn_weights_file *opened;
     sn_status st = SN_ERR_NOT_FOUND;
 
     if ((file->placed = stamp ? sn_object_equal(&stamp->object, &file->object)
@@ -180,7 +180,7 @@ static sn_status store_file(void *user, size_t index, sn_arena *scratch, sn_erro
     SN_TRY(st && file->location ? from_location(b, file, err) : st);
     if (sn_shards_is_index(file->name))
         return SN_OK;
-    if ((st = sn_safetensors_open(
+    if ((st = sn_weights_file_open(
              &opened, scratch,
              local ? file->location : sn_store_path(scratch, build->store, &file->object.sha256),
              err)))

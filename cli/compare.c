@@ -7,11 +7,10 @@
 #include "runtime/base/dtype.h"
 
 sn_status sn_compare(sn_comparison *c, const sn_tensor *got, const sn_tensor *wanted,
-                     sn_dtype dtype, sn_error *err)
+                     double rounding, sn_error *err)
 {
-    double tolerance = c->tolerance >= 0
-                           ? c->tolerance
-                           : fmax(sn_dtype_tolerance(dtype), sn_dtype_tolerance(wanted->dtype));
+    double tolerance =
+        c->tolerance >= 0 ? c->tolerance : fmax(rounding, sn_dtype_tolerance(wanted->dtype));
     double error;
 
     /* Frameworks disagree on extents of 1 and on whether heads are split, so only the size counts.
@@ -33,22 +32,23 @@ sn_status sn_compare(sn_comparison *c, const sn_tensor *got, const sn_tensor *wa
     return SN_OK;
 }
 
-sn_status sn_compare_named(sn_comparison *c, const char *name, const sn_tensor *got, sn_dtype dtype,
-                           sn_error *err)
+sn_status sn_compare_named(sn_comparison *c, const char *name, const sn_tensor *got,
+                           double rounding, sn_error *err)
 {
     const sn_tensor *wanted = sn_map_get(&c->expected->by_name, name);
 
     if (!wanted)
         return SN_OK;
     *sn_map_slot(&c->seen, c->cli->arena, wanted->name) = c;
-    return sn_compare(c, got, wanted, dtype, err);
+    return sn_compare(c, got, wanted, rounding, err);
 }
 
 sn_status sn_compare_inner(void *comparison, const sn_value *value, const sn_tensor *result,
                            sn_error *err)
 {
     for (size_t i = 0; i < value->name_count; i++)
-        SN_TRY(sn_compare_named(comparison, value->names[i], result, result->dtype, err));
+        SN_TRY(sn_compare_named(comparison, value->names[i], result,
+                                sn_dtype_tolerance(result->dtype), err));
     return SN_OK;
 }
 

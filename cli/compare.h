@@ -15,12 +15,13 @@ typedef struct sn_comparison {
     double worst;
 } sn_comparison;
 
-/* Fails, naming the tensor, if it differs by more than rounding in `dtype` would. */
+/* Fails, naming the tensor, if it differs by more than `rounding`, and than its own dtype accounts
+ * for. */
 sn_status sn_compare(sn_comparison *c, const sn_tensor *got, const sn_tensor *wanted,
-                     sn_dtype dtype, sn_error *err);
+                     double rounding, sn_error *err);
 /* The same against the expected tensor of that name, if there is one. */
-sn_status sn_compare_named(sn_comparison *c, const char *name, const sn_tensor *got, sn_dtype dtype,
-                           sn_error *err);
+sn_status sn_compare_named(sn_comparison *c, const char *name, const sn_tensor *got,
+                           double rounding, sn_error *err);
 /* An observer for the CPU reference: compares each inner result that is expected. */
 sn_status sn_compare_inner(void *comparison, const sn_value *value, const sn_tensor *result,
                            sn_error *err);

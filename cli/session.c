@@ -43,8 +43,7 @@ static void *await_signal(void *unused)
     return unused;
 }
 
-/* It must come before any other thread starts, as each takes its signal mask from its maker. */
-static void watch_signals(void)
+void sn_session_catch_signals(void)
 {
     static const int fatal[] = {SIGINT, SIGTERM, SIGHUP};
     struct sigaction now;
@@ -91,7 +90,7 @@ sn_status sn_session_options(sn_build_options *out, sn_cli *cli, sn_mode mode, s
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     sn_card card;
 
-    pthread_once(&once, watch_signals);
+    pthread_once(&once, sn_session_catch_signals);
     *out = (sn_build_options){cli->manifest, cli->out,    cli->cache,   cli->filter,
                               cli->remotes,  mode,        cli->jobs,    cli->keep_going,
                               cli->dry_run,  cli->locked, cli->offline, cli->splat};

@@ -7,6 +7,9 @@
 /* From the command line, with the operands as stem globs. It may ask the driver about the card. */
 sn_status sn_session_options(sn_build_options *out, sn_cli *cli, sn_mode mode, sn_error *err);
 
+/* From now on Ctrl-C removes temporary files. It must come before any other thread starts, as each
+ * takes its signal mask from its maker. */
+void sn_session_catch_signals(void);
 /* Opens a build that Ctrl-C leaves nothing of. */
 sn_status sn_session_open(sn_build **out, sn_cli *cli, const sn_build_options *options,
                           sn_error *err);

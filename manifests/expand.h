@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/base/embedded.h"
+#include "runtime/base/words.h"
 #include "runtime/graph/graph.h"
 
 /* Everything that an expansion can read, so all of the graph that a recipe key needs. */
@@ -25,8 +26,7 @@ typedef struct sn_graph_request {
     sn_dtype dtype;
     const sn_axis *axes; /* the matrix's, but for dtype and arch; `pad` comes from the file */
     size_t axis_count;
-    const char *const *outputs; /* the only ones to keep; all when there are none */
-    size_t output_count;
+    sn_words functions, outputs; /* the only ones to keep; all when there are none */
 } sn_graph_request;
 
 /*

@@ -226,8 +226,8 @@ static sn_status check_meaning(const sn_model *model, const sn_matrix *matrix, c
             if (arch && !sn_target_parse(&target, value->text))
                 wanted = "CUDA targets such as sm_80 and sm_90a";
             if (graph && dtype && strcmp(value->text, "fp16") != 0 &&
-                strcmp(value->text, "bf16") != 0)
-                wanted = "fp16 or bf16";
+                strcmp(value->text, "bf16") != 0 && strcmp(value->text, "fp8") != 0)
+                wanted = "fp16, bf16 or fp8";
             if (graph && !arch && !dtype && strcmp(axis->name, "dims") != 0 &&
                 !sn_coordinate_bounds(&min, &max, value))
                 wanted = "whole numbers or ranges";

@@ -56,6 +56,22 @@ static sn_status check_scalar(const sn_json *doc, const cJSON *node, sn_error *e
     return sn_json_fail(err, doc, node, "must be a string or a number");
 }
 
+static sn_status check_scale(const sn_json *doc, const cJSON *node, sn_error *err)
+{
+    int64_t scale;
+
+    SN_TRY(sn_json_int(&scale, doc, node, NULL, err));
+    return scale > 0 && !(scale & (scale - 1))
+               ? SN_OK
+               : sn_json_fail(err, doc, node, "must be a power of two");
+}
+
+static sn_status check_scales(const sn_json *doc, const cJSON *node, sn_error *err)
+{
+    SN_TRY(sn_json_object(&node, doc, node, NULL, err));
+    return check_each(check_scale, doc, node, err);
+}
+
 static sn_status check_arguments(const sn_json *doc, const cJSON *node, sn_error *err)
 {
     if (!cJSON_IsArray(node))
@@ -186,7 +202,10 @@ static const struct field {
     {"graph", GRAPH, check_text, FILLED},
     {"config", GRAPH, check_config, FILLED},
     {"weights", GRAPH, check_text, FILLED},
+    {"functions", GRAPH, check_texts},
     {"outputs", GRAPH, check_texts},
+    {"quantized", GRAPH, check_flag},
+    {"scales", GRAPH, check_scales},
     {"tiles", GRAPH, check_tiles},
     {"cublaslt", GRAPH, check_flag},
 

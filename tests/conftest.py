@@ -70,8 +70,9 @@ class Project:
         self.env |= {"STANDIN_CARDS": capabilities}
 
     def emulated(self):
-        """From now on sm_80's kernels are compiled for this host, and run on it."""
-        self.with_cards("80")
+        """From now on kernels are compiled for this host, and run as on a very small Hopper."""
+        self.with_cards("90")
+        self.env["STANDIN_SMS"] = "2"
         self.env["SN_NVRTC"] = str(BUILD_DIR / "tests/libsn_emulator.so")
 
     def index(self):

@@ -9,13 +9,13 @@ enum { KB = 1024, MOST_RESIDENT = 4 };
 
 /* Every 8.x card runs sm_80's code, so that keeps to the least shared memory among them. */
 static const sn_chip chips[] = {
-    {"sm_80", false, false, 99 * KB, 108, 2048, 2048, 1300},
-    {"sm_86", false, false, 99 * KB, 82, 1024, 1024, 450},
-    {"sm_89", false, false, 99 * KB, 128, 1024, 1024, 380},
-    {"sm_90", false, true, 227 * KB, 132, 2600, 3700, 1700},
-    {"sm_90a", true, true, 227 * KB, 132, 4096, 3700, 1700},
-    {"sm_100", false, true, 227 * KB, 148, 2600, 7000, 3800},
-    {"sm_120", false, true, 99 * KB, 170, 1024, 1024, 700},
+    {"sm_80", false, false, false, 99 * KB, 108, 2048, 2048, 1300},
+    {"sm_86", false, false, false, 99 * KB, 82, 1024, 1024, 450},
+    {"sm_89", false, false, true, 99 * KB, 128, 1024, 1024, 380},
+    {"sm_90", false, true, true, 227 * KB, 132, 2600, 3700, 1700},
+    {"sm_90a", true, true, true, 227 * KB, 132, 4096, 3700, 1700},
+    {"sm_100", false, true, true, 227 * KB, 148, 2600, 7000, 3800},
+    {"sm_120", false, true, true, 99 * KB, 170, 1024, 1024, 700},
 };
 
 sn_status sn_chip_find(const sn_chip **out, const char *target, sn_error *err)

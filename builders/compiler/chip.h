@@ -7,7 +7,8 @@ typedef struct sn_chip {
     const char *target;
     bool hopper;  /* it takes the TMA and wgmma loops */
     bool overlap; /* it has programmatic dependent launch */
-    int shared;   /* bytes of shared memory for a block; a multiprocessor has 1024 more */
+    bool fp8;
+    int shared; /* bytes of shared memory for a block; a multiprocessor has 1024 more */
     /* The rest is only for the cost model, and is that of the target's usual card. */
     int sms;
     double operations; /* 16-bit, a clock, of one multiprocessor in the target's loop */

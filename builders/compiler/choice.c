@@ -20,8 +20,7 @@ double sn_lowering_eval(const sn_lowering *l, const char *expression, const sn_b
     return sn_expr_eval(&value, expression, point, l->graph->axis_count, NULL) ? 1 : (double)value;
 }
 
-/* "layers.3.mlp" becomes "layers.*.mlp", and loses any "#" and number that made it unique. */
-static const char *site_name(sn_arena *arena, const char *name)
+const char *sn_site_name(sn_arena *arena, const char *name)
 {
     char *out = sn_arena_strdup(arena, name), *to = out;
 
@@ -172,7 +171,7 @@ static sn_status decide(sn_choice *choice, const sn_compile_request *request, co
 sn_status sn_choose(sn_choice **out, sn_chooser *chooser, const sn_lowering *l, const sn_job *job,
                     const sn_job_summary *summary)
 {
-    const char *base = site_name(l->arena, summary->name), *name = base;
+    const char *base = sn_site_name(l->arena, summary->name), *name = base;
     const char *shape = sn_arena_printf(l->arena, "%s, %s rows", summary->shape, summary->rows);
     sn_program *program = chooser->program;
     sn_choice *choice;

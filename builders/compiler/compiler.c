@@ -7,6 +7,7 @@
 #include "builders/compiler/ports.h"
 #include "builders/compiler/redraft.h"
 #include "builders/compiler/row_op.h"
+#include "builders/compiler/scales.h"
 #include "runtime/base/dtype.h"
 #include "runtime/device/cublas.h"
 #include "runtime/graph/op.h"
@@ -18,6 +19,7 @@ typedef struct compiler {
     cJSON *kernels;
     sn_map numbers; /* from a kernel's text to its number, counting from 1 */
     sn_words faults;
+    sn_scales scales;
     bool cublas; /* a launch calls it */
 } compiler;
 
@@ -158,6 +160,7 @@ static sn_status add_function(compiler *c, cJSON *entry, sn_lowering *l)
 
     SN_TRY(sn_fuse(l));
     sn_merge(l);
+    SN_TRY(sn_scales_apply(&c->scales, l));
     sn_assign_slots(l);
     cJSON_AddStringToObject(entry, "name", l->function->name);
     sn_ports_of_function(entry, l->function);
@@ -173,7 +176,7 @@ sn_status sn_compile(sn_program *out, sn_arena *arena, const sn_compile_request 
 {
     const sn_graph *graph = request->graph;
     cJSON *plan = cJSON_CreateObject(), *functions;
-    compiler c = {arena, out, {request, out}};
+    compiler c = {arena, out, {request, out}, .scales.given = request->scales};
     const sn_chip *chip;
     bool prepares;
 
@@ -181,6 +184,10 @@ sn_status sn_compile(sn_program *out, sn_arena *arena, const sn_compile_request 
     SN_TRY(sn_json_own(arena, plan, err));
     SN_TRY(sn_chip_find(&chip, request->target, err));
     SN_TRY(sn_spell_out(&graph, arena, err));
+    if (request->fp8)
+        SN_TRY(sn_take_fp8(&graph, arena, err));
+    if (request->quantized)
+        SN_TRY(sn_expand_weights(&graph, arena, err));
     SN_TRY(sn_hoist(&graph, &prepares, arena, err));
     sn_ports_of_graph(plan, graph, graph->function_count - prepares, arena);
     c.kernels = cJSON_AddArrayToObject(plan, "kernels");
@@ -195,5 +202,7 @@ sn_status sn_compile(sn_program *out, sn_arena *arena, const sn_compile_request 
     if (c.cublas)
         cJSON_AddItemToObject(plan, "libraries",
                               words_json((sn_words){(const char *[]){SN_CUBLAS}, 1}));
+    if (graph->dtype == SN_F16)
+        SN_TRY(sn_scales_finish(&c.scales, err));
     return sn_chooser_finish(&c.chooser, arena, err);
 }

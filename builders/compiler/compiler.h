@@ -46,7 +46,10 @@ typedef struct sn_compile_request {
      * for. A pin that does not fit the graph is an error; a tuned choice that does not is left out.
      */
     const cJSON *pins, *tuned;
-    bool cublaslt; /* a GEMM may take SN_LIBRARY_TILE */
+    bool cublaslt;       /* a GEMM may take SN_LIBRARY_TILE */
+    bool fp8;            /* products take e4m3 operands, where their sides allow */
+    bool quantized;      /* weights may come encoded, and are expanded for each product */
+    const cJSON *scales; /* NULL, or for values by name, what they are stored divided by */
 } sn_compile_request;
 
 /* A pure function of the request, which needs no CUDA. The program lives in the arena. */

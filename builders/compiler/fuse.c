@@ -38,6 +38,13 @@ const sn_value *sn_value_base(const sn_value *value)
     return value;
 }
 
+bool sn_value_is(const sn_value *value, const char *op)
+{
+    const sn_node *node = sn_value_base(value)->producer;
+
+    return node && !strcmp(node->op->name, op);
+}
+
 sn_buffer *sn_lowering_buffer(const sn_lowering *l, const sn_value *value)
 {
     return value ? l->stored[sn_value_base(value)->id] : NULL;
@@ -176,6 +183,8 @@ static bool can_fuse(const fusion *f, const sn_node *node, const want *w)
                (!part->product_count ||
                 (part->product_count == 1 &&
                  sn_value_base(part->products[0]->inputs[0]) == sn_value_base(node->inputs[0])));
+    case SN_FUSE_NARROWING:
+        return at_home(f, node, w);
     default:
         return true;
     }
@@ -197,12 +206,9 @@ static bool ends_a_product(const sn_value *value)
 {
     const sn_node *node = sn_value_base(value)->producer;
 
-    for (size_t i = 0; node && node->op->scalar && i < node->input_count; i++) {
-        const sn_node *before = sn_value_base(node->inputs[i])->producer;
-
-        if (before && !strcmp(before->op->name, "linear"))
+    for (size_t i = 0; node && node->op->scalar && i < node->input_count; i++)
+        if (sn_value_is(node->inputs[i], "linear"))
             return true;
-    }
     return false;
 }
 
@@ -212,11 +218,16 @@ static void fuse_into(fusion *f, const sn_node *node, const want *w)
     const sn_use use = {f->arena, node, w->place};
     sn_part *part = w->part;
     unsigned whole = op->whole;
+    size_t first = 0;
 
     if (op->fusing == SN_FUSE_PRODUCT) {
         part->products[part->product_count++] = node;
         part->job->kind = f->l->chip->hopper && sn_gemm_suits_tma(node) ? &sn_job_hopper_gemm
                                                                         : &sn_job_portable_gemm;
+        add_read(f->l, part->job, store(f->l, sn_gemm_source(node)));
+        first = 1;
+    } else if (op->fusing == SN_FUSE_NARROWING && sn_node_number(node, "blocks") != 0) {
+        part->span = SN_FP8_BLOCK;
     } else if (op->fusing == SN_FUSE_NORM || op->fusing == SN_FUSE_ROTATION) {
         int width = (int)last_extent(node->outputs[0]);
 
@@ -227,7 +238,7 @@ static void fuse_into(fusion *f, const sn_node *node, const want *w)
         else
             part->whole_row = true, whole = ends_a_product(node->inputs[0]);
     }
-    for (size_t i = 0; i < node->input_count; i++)
+    for (size_t i = first; i < node->input_count; i++)
         if (node->inputs[i] && i < 32 && whole >> i & 1)
             add_read(f->l, part->job, store(f->l, node->inputs[i]));
         else if (node->inputs[i])
@@ -269,11 +280,19 @@ static sn_status place_row_op(fusion *f, const sn_node *node)
 
 static const sn_job_kind *kind_of(const fusion *f, const char *op)
 {
+    static const struct {
+        const char *op;
+        const sn_job_kind *kind;
+    } kinds[] = {{"cuda", &sn_job_foreign},
+                 {"matmul", &sn_job_matmul},
+                 {"moments", &sn_job_moments},
+                 {"group_terms", &sn_job_group_terms}};
     if (!strcmp(op, "attention"))
         return f->l->chip->hopper ? &sn_job_hopper_attention : &sn_job_portable_attention;
-    if (!strcmp(op, "cuda"))
-        return &sn_job_foreign;
-    return strcmp(op, "matmul") ? &sn_job_reduce : &sn_job_matmul;
+    for (size_t i = 0; i < SN_COUNT(kinds); i++)
+        if (!strcmp(op, kinds[i].op))
+            return kinds[i].kind;
+    return &sn_job_reduce;
 }
 
 static void place_kernel(fusion *f, const sn_node *node)

@@ -3,13 +3,47 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "runtime/graph/op.h"
+
+/* The limits are those of a TMA map of windows. */
+static bool is_within_reach(sn_window w)
+{
+    bool within = true;
+
+    for (int i = 0; i < 2; i++)
+        within &= w.stride[i] <= 8 &&
+                  MAX(MAX(w.before[i], w.after[i]), (w.size[i] - 1) * w.dilation[i]) < 128;
+    return within;
+}
+
+const sn_value *sn_gemm_source(const sn_node *linear)
+{
+    const sn_value *x = linear->inputs[0], *windows = sn_value_base(x);
+    const sn_node *node = windows->producer;
+
+    return sn_value_is(x, "windows") && sn_node_number(node, "fill") == 0 &&
+                   windows->shape[4].value % SN_TILE_K == 0 &&
+                   windows->shape[3].value * windows->shape[4].value ==
+                       x->shape[x->rank - 1].value &&
+                   is_within_reach(sn_node_window(node, NULL))
+               ? node->inputs[0]
+               : x;
+}
+
 sn_gemm sn_gemm_of(const sn_lowering *l, const sn_job *job)
 {
     const sn_part *first = job->parts[0];
-    sn_gemm gemm = {job, first->products[0]->inputs[0], sn_size_text(l->arena, first->rows),
-                    .products = first->product_count, .span = 32};
+    const sn_value *x = first->products[0]->inputs[0];
+    sn_gemm gemm = {job,
+                    sn_gemm_source(first->products[0]),
+                    NULL,
+                    x->dtype == SN_U8,
+                    sn_size_text(l->arena, first->rows),
+                    .products = first->product_count,
+                    .span = 32};
 
-    gemm.k = gemm.x->shape[gemm.x->rank - 1].value;
+    gemm.windows = gemm.x == x ? NULL : sn_value_base(x)->producer;
+    gemm.k = x->shape[x->rank - 1].value >> gemm.fp8;
     gemm.steps = (int)howmany(gemm.k, SN_TILE_K);
     for (size_t i = 0; i < job->part_count; i++) {
         gemm.columns += job->parts[i]->width * gemm.products;
@@ -29,11 +63,15 @@ sn_status sn_gemm_summarise(sn_job_summary *out, const sn_lowering *l, const sn_
             sn_arena_printf(l->arena, "%s%s%" PRId64, widths, i ? "+" : "", job->parts[i]->width);
     *out = (sn_job_summary){job->parts[0]->products[gemm.products - 1]->outputs[0]->name,
                             .rows = gemm.rows};
-    out->label = sn_arena_printf(l->arena, "gemm %s%sx%" PRId64, gemm.products > 1 ? "2x" : "",
-                                 widths, gemm.k);
+    out->label = sn_arena_printf(l->arena, "%s %s%sx%" PRId64,
+                                 gemm.windows ? "conv"
+                                 : gemm.fp8   ? "fp8 gemm"
+                                              : "gemm",
+                                 gemm.products > 1 ? "2x" : "", widths, gemm.k << gemm.fp8);
     out->shape =
         sn_arena_printf(l->arena, "%s, span %d, %d operands", out->label, gemm.span, gemm.operands);
-    out->flops = sn_arena_printf(l->arena, "%s*%" PRId64, gemm.rows, 2 * gemm.k * gemm.columns);
+    out->flops = sn_arena_printf(l->arena, "%s*%" PRId64, gemm.rows,
+                                 (2 * gemm.k * gemm.columns) << gemm.fp8);
     return SN_OK;
 }
 
@@ -63,6 +101,34 @@ const sn_value *sn_gemm_weight(const sn_gemm *gemm, size_t i)
     return i < gemm->job->part_count * products
                ? gemm->job->parts[i / products]->products[i % products]->inputs[1]
                : NULL;
+}
+
+static const char *windows_operand(sn_unit *unit, const sn_gemm *gemm, const char *source)
+{
+    const sn_window w = sn_node_window(gemm->windows, NULL);
+    const sn_dim *in = gemm->x->shape, *out = gemm->windows->outputs[0]->shape;
+
+    sn_unit_define(unit, "CHANNELS", in[3].value);
+    sn_unit_define(unit, "TAPS_X", w.size[1]);
+    for (int i = 0; i < 2; i++) {
+        sn_unit_define(unit, i ? "STRIDE_X" : "STRIDE_Y", w.stride[i]);
+        sn_unit_define(unit, i ? "DILATION_X" : "DILATION_Y", w.dilation[i]);
+        sn_unit_define(unit, i ? "BEFORE_X" : "BEFORE_Y", w.before[i]);
+    }
+    return sn_arena_printf(unit->arena, "Windows<C>{%s, @{%s}, @{%s}, @{%s}, @{%s}}", source,
+                           in[1].text, in[2].text, out[1].text, out[2].text);
+}
+
+const char *sn_gemm_operand(sn_unit *unit, const sn_gemm *gemm, const char *source)
+{
+    sn_unit_define(unit, "FP8", gemm->fp8);
+    if (gemm->windows)
+        return windows_operand(unit, gemm, source);
+    return gemm->fp8
+               ? sn_arena_printf(
+                     unit->arena, "Matrix{%s, (const float *)(%s + (u64)@{%s} * 2 * C::K)}", source,
+                     sn_buffer_code(unit->arena, sn_lowering_buffer(unit->l, gemm->x)), gemm->rows)
+               : sn_arena_printf(unit->arena, "Matrix{%s}", source);
 }
 
 void sn_gemm_write(sn_unit *unit, const sn_gemm *gemm, const sn_tile *tile, const char *x,

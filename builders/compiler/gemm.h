@@ -7,9 +7,12 @@ enum { SN_TILE_K = 64, SN_ROW_BYTES = 2 * SN_TILE_K };
 
 typedef struct sn_gemm {
     const sn_job *job;
-    const sn_value *x;
+    const sn_value *x;      /* as it is stored */
+    const sn_node *windows; /* set if x is an image, and its rows are this node's windows */
+    bool fp8;
     const char *rows;
-    int64_t k, columns; /* of all the weights together */
+    int64_t k;       /* in 16-bit words, each of which is two elements in fp8 */
+    int64_t columns; /* of all the weights together */
     int steps, products;
     int span;     /* what a warp's columns must be a multiple of */
     int operands; /* the most that a part's epilogue loads */
@@ -25,6 +28,8 @@ int sn_gemm_chunk(const sn_gemm *gemm, int columns, int spare);
 /* The `i`th weight, counting through the parts; NULL after the last. */
 const sn_value *sn_gemm_weight(const sn_gemm *gemm, size_t i);
 
+/* The text of the kernel's x, whose map or address is `source`. */
+const char *sn_gemm_operand(sn_unit *unit, const sn_gemm *gemm, const char *source);
 /* Sets the config that both loops have, and the call. `weights` are their texts. */
 void sn_gemm_write(sn_unit *unit, const sn_gemm *gemm, const sn_tile *tile, const char *x,
                    sn_words weights);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "builders/compiler/gemm.h"
+#include "runtime/graph/op.h"
 
 enum { KB = 1024, MOST_STAGES = 12, LOOP_REGISTERS = 32, LENT_REGISTERS = 232 };
 
@@ -14,11 +15,18 @@ bool sn_gemm_suits_tma(const sn_node *linear)
     return weight[0].value % 32 == 0 && weight[1].value % 8 == 0;
 }
 
+/* The columns of one wgmma. In fp8 its sums are apart from the tile's, so a wide tile takes two. */
+static int piece_of(const sn_gemm *gemm, int n)
+{
+    return gemm->fp8 && n > 128 ? n / 2 : n;
+}
+
 /* Completes a tile that has its sides, stages, split and pairing, and adds it if it can run. */
 static void add(sn_tiles *out, const sn_lowering *l, const sn_gemm *gemm, sn_tile tile)
 {
     int ring = tile.stages * (tile.m + tile.n) * SN_ROW_BYTES;
-    int least = tile.n / 2 + LOOP_REGISTERS + gemm->span / 4 * gemm->operands, registers;
+    int sums = (tile.n + gemm->fp8 * piece_of(gemm, tile.n)) / 2;
+    int least = sums + LOOP_REGISTERS + gemm->span / 4 * gemm->operands, registers;
 
     if (tile.stages < 2 || (tile.split - 1) * tile.m / tile.split * tile.n * 4 > ring)
         return;
@@ -125,16 +133,39 @@ static const char *map_weight(sn_unit *unit, const sn_gemm *gemm, const sn_tile 
     return sn_unit_map(unit, &map);
 }
 
+/* A map of an image's windows walks their corners, which lie within its edges moved by so much. */
+static const char *map_x(sn_unit *unit, const sn_gemm *gemm, const sn_tile *tile)
+{
+    const sn_dim *shape = gemm->x->shape;
+    int64_t width = gemm->windows ? shape[3].value : gemm->k;
+    sn_tensor_map map = {sn_lowering_buffer(unit->l, gemm->x),
+                         2,
+                         128,
+                         {sn_arena_printf(unit->arena, "%" PRId64, width), gemm->rows},
+                         {sn_arena_printf(unit->arena, "%" PRId64, 2 * width)},
+                         {SN_TILE_K, tile->m}};
+    sn_window w;
+
+    if (!gemm->windows)
+        return sn_unit_map(unit, &map);
+    w = sn_node_window(gemm->windows, NULL);
+    map.rank = 4, map.box[2] = map.box[3] = 1;
+    map.dims[3] = shape[0].text;
+    for (int i = 0; i < 2; i++) {
+        map.dims[1 + i] = shape[2 - i].text;
+        map.strides[1 + i] =
+            sn_arena_printf(unit->arena, "%s*(%s)", map.strides[i], map.dims[1 + i]);
+        map.steps[i] = (int)w.stride[1 - i];
+        map.corners[i] = (int)-w.before[1 - i];
+        map.corners[2 + i] = (int)(w.after[1 - i] - (w.size[1 - i] - 1) * w.dilation[1 - i]);
+    }
+    return sn_unit_map(unit, &map);
+}
+
 static void write_gemm(sn_unit *unit, const sn_job *job, const sn_tile *tile)
 {
     const sn_gemm gemm = sn_gemm_of(unit->l, job);
-    const char *x = sn_unit_map(
-        unit, &(sn_tensor_map){sn_lowering_buffer(unit->l, gemm.x),
-                               2,
-                               128,
-                               {sn_arena_printf(unit->arena, "%" PRId64, gemm.k), gemm.rows},
-                               {sn_arena_printf(unit->arena, "%" PRId64, 2 * gemm.k)},
-                               {SN_TILE_K, tile->m}});
+    const char *x = sn_gemm_operand(unit, &gemm, map_x(unit, &gemm, tile));
     int paired = tile->pair ? 2 : 1;
     const char *tiles = sn_arena_printf(unit->arena, "cdiv(%s,%d)*%" PRId64, gemm.rows,
                                         tile->m * paired, sn_gemm_across(&gemm, tile->n));
@@ -147,7 +178,9 @@ static void write_gemm(sn_unit *unit, const sn_job *job, const sn_tile *tile)
     sn_unit_define(unit, "PAIR", tile->pair);
     sn_unit_define(unit, "SPLIT", tile->split);
     unit->header = "gemm_hopper.cuh";
-    unit->wgmma[0] = tile->n;
+    unit->wgmma[0] = piece_of(&gemm, tile->n);
+    unit->fp8 = gemm.fp8;
+    sn_unit_define(unit, "PIECE", unit->wgmma[0]);
     unit->cluster = paired * tile->split;
     unit->grid[0] = tile->split > 1 ? sn_arena_printf(unit->arena, "%s*%d", tiles, tile->split)
                                     : sn_arena_printf(unit->arena, "min(%s,cdiv(sms*%d,%d))*%d",

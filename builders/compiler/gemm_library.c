@@ -14,7 +14,7 @@ static void list(sn_tiles *out, const sn_lowering *l, const sn_job *job)
 {
     const sn_gemm gemm = sn_gemm_of(l, job);
     int chunk = MAX(64, gemm.span);
-    bool aligned = gemm.k % 8 == 0;
+    bool aligned = gemm.k % 8 == 0 && !gemm.windows && !gemm.fp8;
 
     for (size_t i = 0; i < job->part_count; i++)
         aligned &= job->parts[i]->width % 8 == 0;

@@ -22,6 +22,7 @@ static void add(sn_tiles *out, const sn_lowering *l, const sn_gemm *gemm, const 
 
     tile.threads = tile.m / tile.warp_m * (tile.n / tile.warp_n) * 32;
     tile.shared = stages * (tile.m + tile.n) * SN_ROW_BYTES;
+    sums += gemm->windows ? 2 * tile.m / (tile.threads / 8) : gemm->fp8 ? tile.warp_m / 4 + 8 : 0;
     tile.resident = sn_chip_resident(l->chip, tile.threads,
                                      MIN(255, sums + operands + LOOP_REGISTERS), tile.shared);
     tile.chunk = sn_gemm_chunk(gemm, tile.warp_n / gemm->products, operands);
@@ -66,10 +67,14 @@ static void write_gemm(sn_unit *unit, const sn_job *job, const sn_tile *tile)
     sn_words weights = {0};
 
     for (const sn_value *weight; (weight = sn_gemm_weight(&gemm, weights.count));)
-        sn_words_add(&weights, unit->arena,
-                     sn_buffer_code(unit->arena, sn_lowering_buffer(unit->l, weight)));
+        sn_words_add(
+            &weights, unit->arena,
+            sn_arena_printf(unit->arena, "(const real *)%s",
+                            sn_buffer_code(unit->arena, sn_lowering_buffer(unit->l, weight))));
     sn_gemm_write(unit, &gemm, tile,
-                  sn_buffer_code(unit->arena, sn_lowering_buffer(unit->l, gemm.x)), weights);
+                  sn_gemm_operand(unit, &gemm,
+                                  sn_buffer_code(unit->arena, sn_lowering_buffer(unit->l, gemm.x))),
+                  weights);
     sn_unit_define(unit, "WARP_M", tile->warp_m);
     sn_unit_define(unit, "WARP_N", tile->warp_n);
     unit->header = "gemm_portable.cuh";

@@ -36,7 +36,8 @@ static unsigned traits_of(const hoisting *h, const sn_value *value)
         traits |= node->inputs[i] ? h->traits[node->inputs[i]->id] : 0;
     for (int i = 0; !(traits & VARIES) && i < value->rank; i++)
         traits |= names_axis(value->shape[i].text);
-    return traits | !strcmp(node->op->name, "cuda") | names_axis(sn_node_text(node, "start"));
+    return traits | !strcmp(node->op->name, "cuda") | !strcmp(node->op->name, "expand") |
+           names_axis(sn_node_text(node, "start"));
 }
 
 /* A view costs its reader nothing, unless that needs it stored, as a GEMM does its weight. */

@@ -5,7 +5,7 @@
 #include "builders/compiler/place.h"
 #include "runtime/base/map.h"
 
-enum { SN_MAX_PARTS = 4, SN_MAX_SPAN = 128 };
+enum { SN_MAX_PARTS = 4, SN_MAX_SPAN = 128, SN_FP8_BLOCK = 128 /* columns that share a scale */ };
 
 /* Where a stored value lies. */
 typedef struct sn_buffer {
@@ -14,6 +14,7 @@ typedef struct sn_buffer {
     size_t id;        /* its place in the lowering's `buffers` */
     const sn_value *value;
     struct sn_job *writer, *last_reader;
+    double scale; /* that it holds the value divided by; 0 for none */
 } sn_buffer;
 
 /* A value that one row program stores, together with all that was fused into it. */
@@ -67,6 +68,10 @@ typedef struct sn_lowering {
 
 /* The value whose elements this one has: itself, unless it is a reshape. */
 const sn_value *sn_value_base(const sn_value *value);
+/* Whether the value is that op's result, or a reshape of it. */
+bool sn_value_is(const sn_value *value, const char *op);
+/* "layers.3.mlp" becomes "layers.*.mlp", and loses any "#" and number that made it unique. */
+const char *sn_site_name(sn_arena *arena, const char *name);
 /* The buffer of a stored value, or of a reshape of one. */
 sn_buffer *sn_lowering_buffer(const sn_lowering *l, const sn_value *value);
 

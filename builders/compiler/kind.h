@@ -38,13 +38,21 @@ typedef struct sn_job_kind {
 } sn_job_kind;
 
 extern const sn_job_kind sn_job_rows, sn_job_reduce, sn_job_matmul, sn_job_foreign;
+extern const sn_job_kind sn_job_moments, sn_job_group_terms;
 extern const sn_job_kind sn_job_hopper_gemm, sn_job_portable_gemm, sn_job_library_gemm;
 extern const sn_job_kind sn_job_hopper_attention, sn_job_portable_attention;
+
+/* For a job of one node that does little arithmetic. */
+sn_status sn_job_summarise(sn_job_summary *out, const sn_lowering *l, const sn_job *job);
 
 /* An expression's value with the graph's axes at `point`. */
 double sn_lowering_eval(const sn_lowering *l, const char *expression, const sn_binding *point);
 
+enum { SN_MOMENTS_CHUNK = 256 /* places */ };
+
 bool sn_gemm_suits_tma(const sn_node *linear);
+/* What the GEMM reads as its x: that, or the image if x is windows that it can take from there. */
+const sn_value *sn_gemm_source(const sn_node *linear);
 
 enum {
     SN_Q,

@@ -1,6 +1,9 @@
 #include "builders/compiler/ports.h"
 
+#include <string.h>
+
 #include "runtime/base/dtype.h"
+#include "runtime/graph/op.h"
 
 static cJSON *add_port(cJSON *list, const char *name, const sn_value *value)
 {
@@ -20,19 +23,22 @@ static cJSON *add_port(cJSON *list, const char *name, const sn_value *value)
     return port;
 }
 
-static void mark_reads(bool *read, const sn_function *function)
+enum { READ = 1, EXPANDED = 2 };
+
+static void mark_reads(int *read, const sn_function *function)
 {
     for (size_t i = 0; i < function->node_count; i++)
         for (size_t j = 0; j < function->nodes[i]->input_count; j++)
             if (function->nodes[i]->inputs[j])
-                read[function->nodes[i]->inputs[j]->id] = true;
+                read[function->nodes[i]->inputs[j]->id] =
+                    strcmp(function->nodes[i]->op->name, "expand") ? READ : EXPANDED;
     for (size_t i = 0; i < function->output_count; i++)
-        read[function->outputs[i].value->id] = true;
+        read[function->outputs[i].value->id] = READ;
 }
 
 void sn_ports_of_graph(cJSON *plan, const sn_graph *graph, size_t called, sn_arena *arena)
 {
-    bool *read = SN_NEW(arena, bool, graph->value_count);
+    int *read = SN_NEW(arena, int, graph->value_count);
     cJSON *axes = cJSON_AddArrayToObject(plan, "axes");
     cJSON *weights = cJSON_AddArrayToObject(plan, "weights");
     cJSON *state = cJSON_AddArrayToObject(plan, "state");
@@ -53,6 +59,8 @@ void sn_ports_of_graph(cJSON *plan, const sn_graph *graph, size_t called, sn_are
 
             if (!read[i])
                 cJSON_AddTrueToObject(port, "passing");
+            if (read[i] == EXPANDED)
+                cJSON_AddTrueToObject(port, "encoded");
         }
     for (size_t i = 0; i < graph->state_count; i++)
         add_port(state, graph->states[i]->name, graph->states[i]);

@@ -6,6 +6,12 @@
 /* Spells out the ops that have no kernel in those that do. */
 sn_status sn_spell_out(const sn_graph **graph, sn_arena *arena, sn_error *err);
 
+/* Gives products e4m3 operands. */
+sn_status sn_take_fp8(const sn_graph **graph, sn_arena *arena, sn_error *err);
+
+/* Has each product take its weight from an `expand`, so that the weight may stay encoded. */
+sn_status sn_expand_weights(const sn_graph **graph, sn_arena *arena, sn_error *err);
+
 /*
  * Moves what depends on weights alone into one more function, the last, and sets `*prepares`. That
  * runs once for a set of weights. Its outputs are the graph's last weights, which have no names.
@@ -32,6 +38,30 @@ void sn_redraft_node(sn_redraft *r, const sn_node *node, const sn_value *const *
 void sn_redraft_results(sn_redraft *r, const sn_function *function);
 sn_status sn_redraft_finish(const sn_graph **out, sn_redraft *r);
 
+/* Gives what stands for the node's result, made from the copies `in`; or NULL to copy the node. */
+typedef const sn_value *sn_respelling(sn_redraft *r, const sn_node *node, const sn_value *const *in,
+                                      void *user);
+/* A whole pass that goes node by node. */
+sn_status sn_redraft_each(const sn_graph **graph, sn_arena *arena, sn_respelling *respell,
+                          void *user, sn_error *err);
+
 /* A new node's result. The format gives the members of its attributes, as JSON. */
 const sn_value *sn_redraft_op(sn_redraft *r, const char *op, const sn_value *const *inputs,
                               size_t count, const char *format, ...) SN_PRINTF(5, 6);
+
+/* Its inputs, and an op with no attributes. */
+#define SN_IN(...)                                                                                 \
+    (const sn_value *[]){__VA_ARGS__},                                                             \
+        sizeof((const sn_value *[]){__VA_ARGS__}) / sizeof(sn_value *)
+#define SN_PLAIN(r, op, ...) sn_redraft_op(r, op, SN_IN(__VA_ARGS__), " ")
+
+const sn_value *sn_redraft_number(sn_redraft *r, double x);
+const sn_value *sn_redraft_cast(sn_redraft *r, const sn_value *x, sn_dtype dtype);
+const sn_value *sn_redraft_cut(sn_redraft *r, const sn_value *x, int axis, int64_t start,
+                               int64_t length);
+/* `op` with a shape: the first `kept` extents of `like`, and then `last`. */
+const sn_value *sn_redraft_shaped(sn_redraft *r, const char *op, const sn_value *x,
+                                  const sn_value *like, int kept, int64_t last);
+
+/* The ops that only these passes write (inner_ops.c), and then those of graph files. */
+const sn_op *sn_redraft_find(const char *name);

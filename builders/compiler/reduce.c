@@ -6,7 +6,7 @@
 
 enum { THREADS = 256 };
 
-static sn_status summarise(sn_job_summary *out, const sn_lowering *l, const sn_job *job)
+sn_status sn_job_summarise(sn_job_summary *out, const sn_lowering *l, const sn_job *job)
 {
     const char *label = job->node->op->name;
 
@@ -39,4 +39,4 @@ static void write_reduce(sn_unit *unit, const sn_job *job, const sn_tile *tile)
         sn_size_text(unit->arena, sn_size_span(unit->arena, x, 0, axis)), columns, lanes);
 }
 
-const sn_job_kind sn_job_reduce = {"reduce", summarise, .write = write_reduce};
+const sn_job_kind sn_job_reduce = {"reduce", sn_job_summarise, .write = write_reduce};

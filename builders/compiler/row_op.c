@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "builders/compiler/unit.h"
+#include "builders/compiler/kind.h"
 #include "runtime/graph/op.h"
 
 const char *sn_row_input(sn_row_writer *w, const sn_use *use, size_t at)
@@ -73,21 +73,12 @@ static sn_place reads_embedding(const sn_use *use, size_t at)
     return row_of(use);
 }
 
-static size_t fault_number(sn_row_writer *w, const sn_value *table, const sn_value *ids)
+static const char *bad_row(sn_row_writer *w, const sn_value *table, const sn_value *ids)
 {
-    sn_words *faults = w->l->faults;
-    const char *message =
-        table->shape[0].value < 0
-            ? sn_arena_printf(w->arena, "%s holds {}, outside the table's rows", ids->name)
-            : sn_arena_printf(w->arena, "%s holds {}, outside the table's rows 0 to %" PRId64,
-                              ids->name, table->shape[0].value - 1);
-    size_t number = 0;
-
-    while (number < faults->count && strcmp(faults->items[number], message) != 0)
-        number++;
-    if (number == faults->count)
-        sn_words_add(faults, w->arena, message);
-    return number;
+    return table->shape[0].value < 0
+               ? sn_arena_printf(w->arena, "%s holds {}, outside the table's rows", ids->name)
+               : sn_arena_printf(w->arena, "%s holds {}, outside the table's rows 0 to %" PRId64,
+                                 ids->name, table->shape[0].value - 1);
 }
 
 static const char *write_embedding(sn_row_writer *w, const sn_use *use)
@@ -97,17 +88,16 @@ static const char *write_embedding(sn_row_writer *w, const sn_use *use)
     sn_gait gait = sn_place_gait(row_of(use)) == SN_STILL ? SN_STILL : SN_WILD;
     const char *id = sn_arena_printf(w->arena, "%s, %s", sn_row_integer(w, ids, row_of(use)),
                                      sn_size_code(w->arena, rows));
-    const char *row =
-        sn_arena_printf(w->arena, "checked_row(%s, %s, @{%zu})", id,
-                        sn_buffer_code(w->arena, w->l->fault), fault_number(w, table, ids));
+    const char *row = sn_arena_printf(w->arena, "checked_row(%s, %s)", id,
+                                      sn_row_fault(w, bad_row(w, table, ids)));
     const char *poison = sn_row_floats(w, sn_arena_printf(w->arena, "row_poison(%s)", id), gait);
 
     /* A table of one row would lose its digit, and with it the check. */
     rows.number += sn_size_is(rows, 1);
-    return sn_row_each(
-        w, "%s[i] + %s[i]", poison,
-        sn_row_load(w, table->dtype, sn_buffer_code(w->arena, sn_lowering_buffer(w->l, table)),
-                    sn_place_under(w->arena, column_of(use), row, rows, gait), false));
+    return sn_row_each(w, "%s[i] + %s[i]", poison,
+                       sn_row_read(w, sn_lowering_buffer(w->l, table),
+                                   sn_place_under(w->arena, column_of(use), row, rows, gait),
+                                   false));
 }
 
 /* The first input is read in place, and the others have one value for each column. */
@@ -120,8 +110,33 @@ static const char *write_linear(sn_row_writer *w, const sn_use *use)
 {
     const char *sums = use->node == w->part->products[0] ? "first" : "second";
 
+    for (size_t i = 0; i < 2; i++) {
+        const sn_buffer *buffer =
+            sn_lowering_buffer(w->l, i ? use->node->inputs[1] : sn_gemm_source(use->node));
+
+        sums = sn_row_scaled(w, sums, buffer->scale);
+    }
+    if (use->node->input_count > 3)
+        sums = sn_row_each(w, "%s[i] * %s[i]", sums, sn_row_input(w, use, 3));
     return use->node->inputs[2] ? sn_row_each(w, "%s[i] + %s[i]", sums, sn_row_input(w, use, 2))
                                 : sums;
+}
+
+static const char *write_expand(sn_row_writer *w, const sn_use *use)
+{
+    const sn_value *weight = use->node->inputs[0];
+
+    w->part->operands++;
+    return sn_row_all(
+        w, "expanded<%" PRId64 ">(f, %s, @{%s}, [&](u32 row, u32 column) { return %s; })",
+        width_of(use), sn_buffer_code(w->arena, sn_lowering_buffer(w->l, weight)),
+        weight->shape[0].text, sn_place_index(w->arena, use->place));
+}
+
+/* Its store does the rest. */
+static const char *write_narrow(sn_row_writer *w, const sn_use *use)
+{
+    return sn_row_input(w, use, 0);
 }
 
 /* Norms and rotations */
@@ -216,6 +231,8 @@ static const sn_row_op ops[] = {
     {"integer", SN_FUSE_FREELY, 1, NULL, NULL, integer_truncated},
     {"embedding", SN_FUSE_ONCE, 1, reads_embedding, write_embedding},
     {"linear", SN_FUSE_PRODUCT, 3, reads_columns, write_linear},
+    {"expand", SN_FUSE_FREELY, 1, NULL, write_expand},
+    {"narrow", SN_FUSE_NARROWING, 0, NULL, write_narrow},
     {"layer_norm", SN_FUSE_NORM, 0, reads_columns, write_norm},
     {"rms_norm", SN_FUSE_NORM, 0, reads_columns, write_norm},
     {"rope", SN_FUSE_ROTATION, 0, reads_rope, write_rope},

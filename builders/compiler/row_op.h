@@ -27,7 +27,8 @@ typedef enum sn_fusing {
     SN_FUSE_ONCE,   /* into one user */
     SN_FUSE_NORM,   /* into one user that has its rows side by side */
     SN_FUSE_ROTATION,
-    SN_FUSE_PRODUCT, /* it makes its one user a GEMM's epilogue */
+    SN_FUSE_NARROWING, /* it is always stored, and in rows of its own width */
+    SN_FUSE_PRODUCT,   /* it makes its one user a GEMM's epilogue */
 } sn_fusing;
 
 typedef struct sn_row_op {
@@ -53,6 +54,9 @@ bool sn_row_op_nests(const sn_use *use);
 /* Sets the code of a job's parts: `struct PartN`, as kernels/rows.cuh and gemm.cuh take it. */
 void sn_row_programs_write(const sn_lowering *l, sn_job *job);
 
+/* The code that reports a fault with this message: the buffer, and the message's number. */
+const char *sn_row_fault(sn_row_writer *w, const char *message);
+
 /* What the ops' code is made of (row_program.c). Each gives a name or an expression. */
 const char *sn_row_values(sn_row_writer *w, const sn_value *value, sn_place place);
 const char *sn_row_input(sn_row_writer *w, const sn_use *use, size_t at);
@@ -60,6 +64,10 @@ const char *sn_row_integer(sn_row_writer *w, const sn_value *value, sn_place pla
 /* `array` is a pointer's text. What is `early` is fetched before the previous kernel ends. */
 const char *sn_row_load(sn_row_writer *w, sn_dtype dtype, const char *array, sn_place place,
                         bool early);
+/* The same from a buffer, whose scale it undoes. */
+const char *sn_row_read(sn_row_writer *w, const sn_buffer *buffer, sn_place place, bool early);
+/* Values times `scale`, unless that is 0. */
+const char *sn_row_scaled(sn_row_writer *w, const char *values, double scale);
 /* An integer expression of `row` and `column`, as floats. */
 const char *sn_row_floats(sn_row_writer *w, const char *integer, sn_gait gait);
 /* Values whose `i`th is this expression. */

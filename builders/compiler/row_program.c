@@ -1,9 +1,11 @@
 #include <inttypes.h>
 #include <stdarg.h>
+#include <string.h>
 
 #include "builders/compiler/row_op.h"
 #include "builders/compiler/unit.h"
 #include "runtime/base/dtype.h"
+#include "runtime/graph/op.h"
 
 static const char *const patterns[] = {"SPLAT", "VECTOR", "GATHER"};
 
@@ -57,6 +59,31 @@ const char *sn_row_load(sn_row_writer *w, sn_dtype dtype, const char *array, sn_
                                  sn_place_index(w->arena, place), sn_place_guard(w->arena, place)));
 }
 
+const char *sn_row_scaled(sn_row_writer *w, const char *values, double scale)
+{
+    return scale != 0 ? sn_row_each(w, "%s[i] * %s", values, sn_float_code(w->arena, scale))
+                      : values;
+}
+
+const char *sn_row_read(sn_row_writer *w, const sn_buffer *buffer, sn_place place, bool early)
+{
+    return sn_row_scaled(
+        w, sn_row_load(w, buffer->value->dtype, sn_buffer_code(w->arena, buffer), place, early),
+        buffer->scale);
+}
+
+const char *sn_row_fault(sn_row_writer *w, const char *message)
+{
+    sn_words *faults = w->l->faults;
+    size_t number = 0;
+
+    while (number < faults->count && strcmp(faults->items[number], message) != 0)
+        number++;
+    if (number == faults->count)
+        sn_words_add(faults, w->arena, message);
+    return sn_arena_printf(w->arena, "%s, @{%zu}", sn_buffer_code(w->arena, w->l->fault), number);
+}
+
 const char *sn_row_floats(sn_row_writer *w, const char *integer, sn_gait gait)
 {
     return fetch(w, &w->late, "compute", SN_F32, gait,
@@ -87,8 +114,7 @@ static const char *write_values(sn_row_writer *w, const sn_value *value, sn_plac
     if (value->dtype == SN_I64)
         return sn_row_floats(w, sn_row_integer(w, value, place), sn_place_gait(place));
     if (buffer)
-        return sn_row_load(w, value->dtype, sn_buffer_code(w->arena, buffer), place,
-                           value->kind == SN_VALUE_WEIGHT);
+        return sn_row_read(w, buffer, place, value->kind == SN_VALUE_WEIGHT);
     return sn_row_op_find(value->producer)->write(w, &(sn_use){w->arena, value->producer, place});
 }
 
@@ -105,6 +131,25 @@ const char *sn_row_values(sn_row_writer *w, const sn_value *value, sn_place plac
     return name;
 }
 
+/* What is stored. Only a product is held to both ends of fp16's range. */
+static const char *stored_values(sn_row_writer *w)
+{
+    const sn_part *part = w->part;
+    const char *values = sn_row_scaled(w, sn_row_values(w, part->root, part->home),
+                                       part->to->scale != 0 ? 1 / part->to->scale : 0);
+    const char *message =
+        sn_arena_printf(w->arena, "%s reached {}, which fp16 cannot hold; %sbuild it in bf16",
+                        sn_site_name(w->arena, part->root->name),
+                        strcmp(part->to->kind, "slot") ? ""
+                        : part->to->scale != 0         ? "raise its scale, or "
+                                               : "name it in the manifest's \"scales\", or ");
+
+    if (part->root->dtype == SN_F16 && !part->from)
+        sn_buf_printf(&w->finish, "check_range<%d>(f, %s, %s);\n", part->product_count > 0, values,
+                      sn_row_fault(w, message));
+    return values;
+}
+
 static void write_store(sn_row_writer *w)
 {
     const sn_part *part = w->part;
@@ -115,9 +160,14 @@ static void write_store(sn_row_writer *w)
         sn_buf_printf(&w->finish,
                       "store_integers(%s, f, [&](u32 row, u32 column) { return %s; });\n", row,
                       sn_row_integer(w, part->root, part->home));
+    else if (part->root->dtype == SN_U8)
+        sn_buf_printf(&w->finish, "store_fp8<%" PRId64 ", %d>(%s, @{%s}, f, %s);\n", part->width,
+                      sn_node_number(part->root->producer, "blocks") != 0,
+                      sn_buffer_code(w->arena, part->to), sn_size_text(w->arena, part->rows),
+                      stored_values(w));
     else
         sn_buf_printf(&w->finish, "store<%s>(%s, f, %s);\n", part->width % 8 ? "GATHER" : "VECTOR",
-                      row, sn_row_values(w, part->root, part->home));
+                      row, stored_values(w));
 }
 
 void sn_row_programs_write(const sn_lowering *l, sn_job *job)

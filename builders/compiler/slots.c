@@ -53,7 +53,10 @@ void sn_assign_slots(sn_lowering *l)
 
             if (!is_scratch(buffer))
                 continue;
-            bytes.number *= (int64_t)sn_dtype_size(buffer->value->dtype);
+            /* Bytes are e4m3, which is followed by an f32 for each block. */
+            bytes.number = buffer->value->dtype == SN_U8
+                               ? bytes.number + bytes.number / SN_FP8_BLOCK * 4
+                               : bytes.number * (int64_t)sn_dtype_size(buffer->value->dtype);
             if (!(s = best_free(l->arena, slots, count, bytes, i)))
                 s = SN_PUSH(l->arena, slots, count);
             *s = (slot){bytes.number > s->bytes.number ? bytes : s->bytes, buffer};

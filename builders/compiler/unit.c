@@ -11,7 +11,7 @@ const char *sn_buffer_code(sn_arena *arena, const sn_buffer *buffer)
 
 const char *sn_dtype_code(sn_dtype dtype)
 {
-    return dtype == SN_I64 ? "i64" : dtype == SN_F32 ? "float" : "real";
+    return dtype == SN_I64 ? "i64" : dtype == SN_F32 ? "float" : dtype == SN_U8 ? "u8" : "real";
 }
 
 const char *sn_float_code(sn_arena *arena, double number)
@@ -52,6 +52,10 @@ const char *sn_unit_map(sn_unit *unit, const sn_tensor_map *map)
                           cJSON_CreateStringArray(map->strides, map->rank - 1));
     cJSON_AddItemToObject(argument, "box", cJSON_CreateIntArray(map->box, map->rank));
     cJSON_AddNumberToObject(argument, "swizzle", map->swizzle);
+    if (*map->steps) {
+        cJSON_AddItemToObject(argument, "steps", cJSON_CreateIntArray(map->steps, 2));
+        cJSON_AddItemToObject(argument, "corners", cJSON_CreateIntArray(map->corners, 4));
+    }
     return sn_arena_printf(unit->arena, "&map%d", cJSON_GetArraySize(unit->args) - 1);
 }
 
@@ -155,23 +159,25 @@ const char *sn_unit_body(sn_unit *unit, const sn_job *job, const char *entry)
     return body;
 }
 
-static void add_wgmma(sn_buf *out, int width, bool held)
+static void add_wgmma(sn_buf *out, int width, bool held, bool fp8)
 {
     int sums = width / 2;
 
     sn_buf_printf(out,
                   "static SN_DEVICE void %s(float (&d)[%d], %s) {\n"
                   "asm volatile(\"{ .reg .pred p; setp.ne.b32 p, %%%d, 0; "
-                  "wgmma.mma_async.sync.aligned.m64n%dk16.f32.\" SN_REAL \".\" SN_REAL \" {",
+                  "wgmma.mma_async.sync.aligned.m64n%d%s {",
                   held ? "held" : "shared", sums,
-                  held ? "const u32 *a, u64 b" : "u64 a, u64 b, int add", sums, width);
+                  held ? "const u32 *a, u64 b" : "u64 a, u64 b, int add", sums, width,
+                  fp8 ? "k32.f32.e4m3.e4m3" : "k16.f32.\" SN_REAL \".\" SN_REAL \"");
     for (int i = 0; i < sums; i++)
         sn_buf_printf(out, "%s%%%d", i ? ", " : "", i);
     if (held)
         sn_buf_printf(out, "}, {%%%d, %%%d, %%%d, %%%d}, %%%d, p, 1, 1, 1; }\" :", sums + 2,
                       sums + 3, sums + 4, sums + 5, sums + 1);
     else
-        sn_buf_printf(out, "}, %%%d, %%%d, p, 1, 1, 0, 0; }\" :", sums + 2, sums + 1);
+        sn_buf_printf(out, "}, %%%d, %%%d, p, 1, 1%s; }\" :", sums + 2, sums + 1,
+                      fp8 ? "" : ", 0, 0");
     for (int i = 0; i < sums; i++)
         sn_buf_printf(out, "%s \"+f\"(d[%d])", i ? "," : "", i);
     sn_buf_printf(out, " : %s);\n}\n",
@@ -194,7 +200,7 @@ const char *sn_unit_prelude(const sn_unit *unit)
         sn_buf_printf(&out, "template <> struct Wgmma<%d> {\n", width);
         for (int held = 0; held < 2; held++)
             if (unit->wgmma[held] == width)
-                add_wgmma(&out, width, held);
+                add_wgmma(&out, width, held, unit->fp8);
         sn_buf_printf(&out, "};\n");
     }
     prelude = sn_arena_strdup(unit->arena, sn_buf_text(&out));

@@ -14,6 +14,7 @@ typedef struct sn_unit {
     sn_arena *arena;
     const char *header; /* that has the kernel's loop */
     int wgmma[2];       /* the widths that it needs of `shared` and of `held`; 0 for none */
+    bool fp8;           /* `shared` takes e4m3 */
     sn_buf config;      /* members of `struct C` */
     const char *call;   /* the entry point's one statement */
     cJSON *args;        /* starts with the tensor maps, which the source calls map0 and so on */
@@ -34,6 +35,7 @@ typedef struct sn_tensor_map {
     int rank, swizzle;
     const char *dims[5], *strides[4];
     int box[5];
+    int steps[2], corners[4]; /* of a map of windows (docs/formats.md) */
 } sn_tensor_map;
 
 /* Each adds an argument. The first gives the text of the map's address. */

@@ -86,6 +86,16 @@ SN_DEVICE u32 bits_of(float x)
     return __float_as_uint(x);
 }
 
+SN_DEVICE float float_of(real x)
+{
+    return unpack(x, 0);
+}
+
+SN_DEVICE float float_of(float x)
+{
+    return x;
+}
+
 /* `element(row, column)` gives one value. */
 template <Pattern PATTERN, class T, class F, class Element>
 SN_DEVICE void compute(Loaded<T, F> &out, const F &f, Element element)
@@ -154,6 +164,18 @@ SN_DEVICE void store_integers(i64 *row, const F &f, Element element)
     SN_FOR (i, F::SIZE)
         if (f.live && f.holds(i))
             row[f.column(i)] = element(f.row, f.column(i));
+}
+
+/* Reports a number that fp16 cannot hold. Unless BOTH, it may be far below zero, as a mask is. */
+template <bool BOTH, class F>
+SN_DEVICE void check_range(const F &f, const Values<F> &x, i64 *fault, i64 message)
+{
+    float most = 0;
+
+    SN_FOR (i, F::SIZE)
+        most = fmaxf(most, !f.holds(i) ? 0 : BOTH ? fabsf(x[i]) : x[i]);
+    if (f.live && most >= 65520 && most < 0x1p62f)
+        *(longlong2 *)fault = {message + 1, (i64)most};
 }
 
 /* What to add to a table's row: NaN for one outside it, so that no result from it looks right. */

@@ -13,6 +13,55 @@
 
 constexpr int TILE_K = 64;
 
+/*
+ * The two forms of x. `source` is a tensor map or an address, as the loop needs. In fp8, C::K
+ * counts pairs of elements, so that a step is as many bytes, and one block of a row's scales
+ * (narrow.cuh).
+ */
+struct Matrix {
+    const void *source;
+    const float *scales;
+};
+
+/* An image [batch, height, width, C::CHANNELS], whose windows at [down, across] places are the
+ * rows. */
+template <class C> struct Windows {
+    const void *source;
+    u32 height, width, down, across;
+
+    struct Point {
+        int x, y, z;
+    };
+
+    /* Where a row's window starts, and in which picture. */
+    SN_DEVICE Point corner(u32 row) const
+    {
+        return {(int)(row % across * C::STRIDE_X) - C::BEFORE_X,
+                (int)(row / across % down * C::STRIDE_Y) - C::BEFORE_Y, (int)(row / across / down)};
+    }
+
+    /* How far from there a column lies, and in which channel. */
+    static SN_DEVICE Point tap(u32 k)
+    {
+        return {(int)(k / C::CHANNELS % C::TAPS_X * C::DILATION_X),
+                (int)(k / C::CHANNELS / C::TAPS_X * C::DILATION_Y), (int)(k % C::CHANNELS)};
+    }
+};
+
+/* The scales of a thread's ROWS rows, which are 8 apart. Each step's are fetched a step ahead. */
+template <int ROWS> struct Scales {
+    const float *from;
+    u32 row, rows;
+    float now[ROWS], next[ROWS];
+
+    SN_DEVICE void advance(bool more)
+    {
+        SN_FOR (r, ROWS)
+            now[r] = next[r], next[r] = more ? from[min(row + 8 * r, rows - 1)] : 0;
+        from += rows;
+    }
+};
+
 /* The weight's row that goes to this row of shared memory. */
 SN_DEVICE constexpr u32 shuffled(u32 row)
 {

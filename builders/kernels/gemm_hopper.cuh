@@ -10,6 +10,23 @@
 #include "gemm.cuh"
 #include "hopper.cuh"
 
+/* Gives `load(to, barrier, first column)` for the tile of x that starts at `row`. */
+SN_DEVICE auto loader(const Matrix &x, u32 row, u32)
+{
+    return [=](u32 to, Barrier done, u32 k) { load_box(to, (const Map *)x.source, done, k, row); };
+}
+
+/* The lower of a pair may lie past the last row, where no window has its corner. */
+template <class C> SN_DEVICE auto loader(const Windows<C> &x, u32 row, u32 rows)
+{
+    return [source = x.source, corner = x.corner(min(row, rows - 1))](u32 to, Barrier done, u32 k) {
+        auto tap = Windows<C>::tap(k);
+
+        load_windows(to, (const Map *)source, done, tap.z, corner.x, corner.y, corner.z, tap.x,
+                     tap.y);
+    };
+}
+
 template <class C, class... Parts> struct HopperGemm {
     static constexpr u32 WARPS = C::M / 16, PAIRED = C::PAIR ? 2 : 1, CLUSTER = PAIRED * C::SPLIT;
     static constexpr u32 COLUMNS = C::N / C::PRODUCTS, ACROSS = COLUMN_TILES<COLUMNS, Parts...>;
@@ -45,14 +62,15 @@ template <class C, class... Parts> struct HopperGemm {
         } while (C::SPLIT == 1 && index < down * ACROSS);
     }
 
-    template <class Weight> SN_DEVICE void load(const Map *x, Weight weight, u32 rows)
+    template <class X, class Weight> SN_DEVICE void load(const X &x, Weight weight, u32 rows)
     {
         constexpr u32 AHEAD = STEPS < C::STAGES ? STEPS : C::STAGES;
         constexpr u32 PREFETCHED = AHEAD + (128 << 10) / WEIGHT_BYTES; /* a third of L2 in all */
         u32 k0 = C::SPLIT > 1 ? rank * STEPS * TILE_K : 0, step = AHEAD;
 
-        prefetch_map(x);
+        prefetch_map((const Map *)x.source);
         for_tiles(rows, [&](u32 row, u32 tile) {
+            auto load_x = loader(x, row, rows);
             u32 first_weight, column;
 
             with_part<COLUMNS, Parts...>(
@@ -88,15 +106,14 @@ template <class C, class... Parts> struct HopperGemm {
                 wait_for_previous_kernel();
 #pragma unroll 1
                 for (u32 at = 0; at < AHEAD; at++)
-                    load_box(stage(at), x, Ring<C::STAGES>{ring.barriers, at}.full(),
-                             k0 + at * TILE_K, row);
+                    load_x(stage(at), Ring<C::STAGES>{ring.barriers, at}.full(), k0 + at * TILE_K);
                 let_next_kernel_start();
             }
 #pragma unroll 1
             for (; step < STEPS; step++, ring.advance()) {
                 ring.wait_empty();
                 fill_weights(step);
-                load_box(stage(ring.stage), x, ring.full(), k0 + step * TILE_K, row);
+                load_x(stage(ring.stage), ring.full(), k0 + step * TILE_K);
             }
             step = 0;
         });
@@ -128,6 +145,41 @@ template <class C, class... Parts> struct HopperGemm {
         wait_for_products<0>();
         pin(sums);
         previous.template release<PAIRED>();
+    }
+
+    /*
+     * In fp8 each step is summed apart and then added by its rows' scales. That also keeps the sums
+     * in true f32, where the tensor cores would keep only 14 bits. The warpgroups take turns at
+     * them.
+     */
+    SN_DEVICE void multiply_scaled(float (&sums)[C::N / 2], u32 warp, Scales<2> scales)
+    {
+        scales.from += C::SPLIT > 1 ? (u64)rank * STEPS * scales.rows : 0;
+        scales.advance(true);
+        SN_FOR (i, C::N / 2)
+            sums[i] = 0;
+#pragma unroll 1
+        for (u32 step = 0; step < STEPS; step++, ring.advance()) {
+            u64 x = describe<128>(stage(ring.stage) + warp / 4 * 64 * 128);
+
+            scales.advance(step + 1 < STEPS);
+            ring.wait_full();
+            SN_FOR (piece, C::N / C::PIECE) {
+                u64 weights = describe<128>(stage(ring.stage) + X_BYTES + piece * C::PIECE * 128);
+                float own[C::PIECE / 2], *total = sums + piece * C::PIECE / 2;
+
+                begin_products();
+                SN_FOR (k, 4)
+                    Wgmma<C::PIECE>::shared(own, x + 2 * k, weights + 2 * k, k);
+                commit_products();
+                wait_for_products<0>();
+                pin(own);
+                if (piece + 1 == C::N / C::PIECE)
+                    ring.template release<PAIRED>();
+                SN_FOR (i, C::PIECE / 2)
+                    total[i] = fmaf(own[i], scales.now[i / 2 % 2], total[i]);
+            }
+        }
     }
 
     /* Where a half's sums from the `source`th other block go, in the block that owns it. */
@@ -167,8 +219,8 @@ template <class C, class... Parts> struct HopperGemm {
             }
     }
 
-    template <class Part, class Args>
-    SN_DEVICE void compute(u32 warp, u32 row, u32 rows, u32 column, const Args &args)
+    template <class Part, class X, class Args>
+    SN_DEVICE void compute(const X &x, u32 warp, u32 row, u32 rows, u32 column, const Args &args)
     {
         constexpr bool SPLIT = C::SPLIT > 1;
         bool finishes = !SPLIT || 2 * warp % C::SPLIT == (rank & ~1u);
@@ -176,11 +228,16 @@ template <class C, class... Parts> struct HopperGemm {
             row + warp * 16 + (SPLIT ? rank % 2 * 8 : 0) + threadIdx.x % 32 / 4, rows, column};
         float sums[C::N / 2];
 
+        if constexpr (C::FP8) { /* its loop leaves no registers for operands */
+            wait_for_previous_kernel();
+            multiply_scaled(sums, warp, {x.scales, row + warp * 16 + threadIdx.x % 32 / 4, rows});
+        }
         epilogue.fetch_weights(args);
         wait_for_previous_kernel();
         if (finishes)
             epilogue.fetch(args);
-        multiply(sums, warp);
+        if constexpr (!C::FP8)
+            multiply(sums, warp);
         if constexpr (SPLIT) {
             float own[C::N / 4];
 
@@ -196,8 +253,8 @@ template <class C, class... Parts> struct HopperGemm {
 };
 
 /* `weight(i)` gives the map of the `i`th weight, counting through the parts. */
-template <class C, class... Parts, class Weight, class Args>
-SN_DEVICE void gemm(const Map *x, Weight weight, u32 rows, const Args &args)
+template <class C, class... Parts, class X, class Weight, class Args>
+SN_DEVICE void gemm(const X &x, Weight weight, u32 rows, const Args &args)
 {
     using G = HopperGemm<C, Parts...>;
     G block;
@@ -221,7 +278,7 @@ SN_DEVICE void gemm(const Map *x, Weight weight, u32 rows, const Args &args)
         [&](u32 warp) {
             block.for_tiles(rows, [&](u32 row, u32 tile) {
                 with_part<G::COLUMNS, Parts...>(tile, [&](auto part, int, u32 column) {
-                    block.template compute<decltype(part)>(warp, row, rows, column, args);
+                    block.template compute<decltype(part)>(x, warp, row, rows, column, args);
                 });
             });
         });

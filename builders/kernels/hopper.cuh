@@ -167,6 +167,17 @@ SN_DEVICE void load_box(u32 to, const Map *map, Barrier done, u32 x, u32 y, u32 
                  : "memory");
 }
 
+/* From a map of windows: one tap's channels from `c`, for the window at x, y, n and those after. */
+SN_DEVICE void load_windows(u32 to, const Map *map, Barrier done, int c, int x, int y, int n,
+                            u16 dx, u16 dy)
+{
+    asm volatile(
+        "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+        " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(to),
+        "l"(map), "r"(done.address), "r"(c), "r"(x), "r"(y), "r"(n), "h"(dx), "h"(dy)
+        : "memory");
+}
+
 /* From a weight's map, whose five dimensions shuffle each 32 rows. PAIR writes to both blocks. */
 template <bool PAIR>
 SN_DEVICE void load_weights(u32 to, const Map *map, Barrier done, u32 k, u32 row)

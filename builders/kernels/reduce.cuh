@@ -18,11 +18,8 @@ template <class C, class In> SN_DEVICE void reduce(const In *x, float *out, u32 
     let_next_kernel_start();
     wait_for_previous_kernel();
 #pragma unroll 8
-    for (u32 k = threadIdx.x / C::LANES; column < inner && k < count; k += C::THREADS / C::LANES) {
-        u32 bits = bits_of(x[(outer * count + k) * inner + column]);
-
-        total = join(total, sizeof(In) == 2 ? unpack(bits, 0) : __uint_as_float(bits));
-    }
+    for (u32 k = threadIdx.x / C::LANES; column < inner && k < count; k += C::THREADS / C::LANES)
+        total = join(total, float_of(x[(outer * count + k) * inner + column]));
     for (u32 half = C::THREADS / 2; half >= C::LANES; half /= 2) {
         if (threadIdx.x < 2 * half && threadIdx.x >= half)
             totals[threadIdx.x] = total;

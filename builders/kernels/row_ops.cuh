@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fragment.cuh"
+#include "narrow.cuh"
 
 constexpr float LOG2_E = 1.44269504f;
 

@@ -12,6 +12,7 @@
 #include "cache/url.h"
 #include "runtime/base/dtype.h"
 #include "runtime/graph/serial.h"
+#include "runtime/package/shards.h"
 
 enum { LEAST_DRIVER = 12030 };
 
@@ -76,36 +77,73 @@ static sn_status load_files(sn_graph_request *request, const sn_task *task, sn_e
                          err);
 }
 
+/* `dims` stands for two axes: a pair of numbers, or one number or range for both. */
+static size_t read_dims(sn_axis *out, const sn_coordinate *dims)
+{
+    static const char *const sides[] = {"height", "width"};
+    bool pair = cJSON_IsArray(dims->json) && cJSON_GetArraySize(dims->json) == 2;
+
+    for (int i = 0; i < 2; i++) {
+        out[i].name = sides[i];
+        if (!sn_coordinate_bounds(&out[i].min, &out[i].max,
+                                  pair ? &(sn_coordinate){.json = cJSON_GetArrayItem(dims->json, i)}
+                                       : dims))
+            return 0;
+    }
+    return 2;
+}
+
+static bool is_fp8(const sn_task *task)
+{
+    return !strcmp(sn_artifact_axis(task->item->artifact, "dtype")->text, "fp8");
+}
+
+/* A GGUF file is quantised as a rule, so that is its default. */
+static bool is_quantized(const sn_task *task)
+{
+    const cJSON *said = sn_task_get(task, "quantized");
+    const char *weights = sn_template_get(task->arena, &task->scope, "weights");
+
+    return said ? cJSON_IsTrue(said)
+                : weights && sn_shards_is_gguf(sn_url_redact(task->arena, weights));
+}
+
 static sn_status read_axes(sn_graph_request *request, const sn_task *task, sn_error *err)
 {
     const sn_artifact *artifact = task->item->artifact;
     const sn_coordinate *dtype = sn_artifact_axis(artifact, "dtype"),
                         *arch = sn_artifact_axis(artifact, "arch");
-    sn_axis *axes = SN_NEW(task->arena, sn_axis, artifact->axis_count);
+    sn_axis *axes = SN_NEW(task->arena, sn_axis, artifact->axis_count + 1);
     const sn_chip *chip;
 
     if (!dtype || !arch)
         return sn_fail(err, SN_ERR_INVALID, "a graph needs \"%s\" in its matrix",
                        dtype ? "arch" : "dtype");
-    if (!sn_dtype_parse(&request->dtype, dtype->text) ||
-        (request->dtype != SN_F16 && request->dtype != SN_BF16))
-        return sn_fail(err, SN_ERR_INVALID, "a graph's dtype is fp16 or bf16, not %s", dtype->text);
+    request->dtype = strcmp(dtype->text, "fp16") ? SN_BF16 : SN_F16; /* fp8 is among bf16 */
     for (size_t i = 0; i < artifact->axis_count; i++) {
         sn_axis *axis = &axes[request->axis_count];
 
         axis->name = artifact->axes[i]->axis;
-        request->axis_count += sn_coordinate_bounds(&axis->min, &axis->max, artifact->axes[i]);
+        request->axis_count += strcmp(axis->name, "dims") != 0
+                                   ? sn_coordinate_bounds(&axis->min, &axis->max, artifact->axes[i])
+                                   : read_dims(axis, artifact->axes[i]);
     }
     request->axes = axes;
-    return sn_chip_find(&chip, arch->text, err);
+    SN_TRY(sn_chip_find(&chip, arch->text, err));
+    if (is_fp8(task) && !chip->fp8)
+        return sn_fail(err, SN_ERR_INVALID,
+                       "%s has no fp8, which starts with sm_89; \"exclude\" leaves the pair out",
+                       arch->text);
+    return SN_OK;
 }
 
 sn_status sn_graph_task_request(sn_graph_request *out, const sn_task *task, sn_error *err)
 {
-    sn_words outputs = sn_template_list(task->arena, &task->scope, sn_task_get(task, "outputs"));
     sn_status st;
 
-    *out = (sn_graph_request){.outputs = outputs.items, .output_count = outputs.count};
+    *out = (sn_graph_request){
+        .functions = sn_template_list(task->arena, &task->scope, sn_task_get(task, "functions")),
+        .outputs = sn_template_list(task->arena, &task->scope, sn_task_get(task, "outputs"))};
     SN_TRY(sn_task_blame(task, "matrix", read_axes(out, task, err), err));
     pthread_mutex_lock(&task->build->mutex);
     st = load_files(out, task, err);
@@ -117,8 +155,13 @@ sn_compile_request sn_graph_task_target(const sn_task *task)
 {
     const char *target = sn_artifact_axis(task->item->artifact, "arch")->text;
 
-    return (sn_compile_request){NULL, target, sn_json_get(sn_task_get(task, "tiles"), target),
-                                .cublaslt = cJSON_IsTrue(sn_task_get(task, "cublaslt"))};
+    return (sn_compile_request){NULL,
+                                target,
+                                sn_json_get(sn_task_get(task, "tiles"), target),
+                                .cublaslt = cJSON_IsTrue(sn_task_get(task, "cublaslt")),
+                                .fp8 = is_fp8(task),
+                                .quantized = is_quantized(task),
+                                .scales = sn_task_get(task, "scales")};
 }
 
 static void key_text(sn_key *key, const char *label, const char *text, size_t size)
@@ -135,7 +178,8 @@ static void key_members(sn_key *key, const sn_task *task, const char *kind, cons
                    sn_json_print(task->arena, member, false));
 }
 
-/* Mistakes in the manifest are found before anything is built. Only pins need the whole compiler.
+/* Mistakes in the manifest are found before anything is built. Only pins and scales need the whole
+ * compiler.
  */
 static sn_status check_entry(const sn_task *task, const sn_graph_request *request, sn_error *err)
 {
@@ -147,10 +191,11 @@ static sn_status check_entry(const sn_task *task, const sn_graph_request *reques
     SN_TRY(sn_task_blame(task, NULL, sn_graph_check_request(task->arena, request, err), err));
     cJSON_ArrayForEach (target, sn_task_get(task, "tiles"))
         SN_TRY(sn_task_blame(task, "tiles", sn_chip_find(&chip, target->string, err), err));
-    if (!compiling.pins)
+    if (!compiling.pins && !compiling.scales)
         return SN_OK;
     SN_TRY(sn_graph_expand(&compiling.graph, task->arena, request, err));
-    return sn_task_blame(task, "tiles", sn_compile(&program, task->arena, &compiling, err), err);
+    return sn_task_blame(task, compiling.scales ? compiling.pins ? NULL : "scales" : "tiles",
+                         sn_compile(&program, task->arena, &compiling, err), err);
 }
 
 static sn_status key_graph(sn_key *key, const sn_task *task, sn_error *err)
@@ -179,6 +224,9 @@ static sn_status key_graph(sn_key *key, const sn_task *task, sn_error *err)
     key_members(key, task, "the config's", read);
     key_members(key, task, "the pin of", sn_graph_task_target(task).pins);
     key_members(key, task, "the tuning of", tuned);
+    key_members(key, task, "the scale of", sn_task_get(task, "scales"));
+    sn_key_add(key, "quantized", is_quantized(task) ? "true" : "false");
+    sn_task_key(key, task, "functions");
     sn_task_key(key, task, "outputs");
     sn_task_key(key, task, "cublaslt");
     return SN_OK;

@@ -30,10 +30,8 @@ typedef struct worker {
 static sn_status start(worker *w, sn_error *err)
 {
     const sn_plan *plan = w->engine->plan;
-    const cJSON *dtype = sn_json_get(w->engine->catalogue.offers->entry->axes, "dtype");
 
-    w->tolerance = sn_dtype_tolerance(
-        cJSON_IsString(dtype) && !strcmp(dtype->valuestring, "bf16") ? SN_BF16 : SN_F16);
+    w->tolerance = sn_axes_tolerance(w->engine->catalogue.offers->entry->axes);
     w->trials = SN_NEW(w->arena, function_trial, plan->routine_count);
     for (size_t i = 0; i < plan->routine_count; i++) {
         function_trial *t = &w->trials[i];

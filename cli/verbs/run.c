@@ -5,6 +5,7 @@
 #include "cli/compare.h"
 #include "cli/model.h"
 #include "cli/progress.h"
+#include "runtime/base/compare.h"
 #include "runtime/base/dtype.h"
 #include "runtime/base/npy.h"
 #include "runtime/engine/engine.h"
@@ -150,25 +151,13 @@ static void print_outputs(const outcome *o, const sn_cli *cli)
         cJSON_Delete(root);
 }
 
-/* What the run's rounding goes by: the narrowest dtype among the weights and the function's ports.
- */
-static sn_dtype precision_of(const sn_engine *engine, const sn_routine *routine)
-{
-    const sn_ports *lists[] = {&engine->plan->weights, &routine->inputs, &routine->outputs};
-
-    for (size_t i = 0; engine->device.context && i < SN_COUNT(lists); i++)
-        for (size_t j = 0; j < lists[i]->count; j++)
-            if (sn_dtype_size(lists[i]->items[j].dtype) == 2)
-                return lists[i]->items[j].dtype;
-    return SN_F32;
-}
-
 /* Kernels fuse inner results away, so on a card those come from a second run, on the CPU. */
-static sn_status compare(running *r, const outcome *o, bool inner, sn_dtype precision,
-                         sn_error *err)
+static sn_status compare(running *r, const outcome *o, bool inner, sn_error *err)
 {
     bool on_card = sn_engine_device(o->engine) != SN_DEVICE_CPU,
          check = sn_cli_flag(r->cli, "check");
+    double rounding = on_card ? sn_axes_tolerance(o->engine->catalogue.offers->entry->axes)
+                              : sn_dtype_tolerance(SN_F32);
     outcome reference = {0};
 
     if (check && !on_card)
@@ -179,11 +168,11 @@ static sn_status compare(running *r, const outcome *o, bool inner, sn_dtype prec
         SN_TRY(call(&reference, r, err));
     }
     for (size_t i = 0; check && i < reference.count && i < o->count; i++)
-        SN_TRY(sn_compare(&r->check, &o->outputs[i], &reference.outputs[i], precision, err));
+        SN_TRY(sn_compare(&r->check, &o->outputs[i], &reference.outputs[i], rounding, err));
     if (check && on_card)
         SN_TRY(sn_comparison_finish(&r->check, err));
     for (size_t i = 0; r->expect.expected && i < o->count; i++)
-        SN_TRY(sn_compare_named(&r->expect, o->outputs[i].name, &o->outputs[i], precision, err));
+        SN_TRY(sn_compare_named(&r->expect, o->outputs[i].name, &o->outputs[i], rounding, err));
     return r->expect.expected ? sn_comparison_finish(&r->expect, err) : SN_OK;
 }
 
@@ -209,7 +198,7 @@ static sn_status run(sn_cli *cli, sn_error *err)
     if (path)
         SN_TRY(sn_safetensors_write(path, o.outputs, o.count, NULL, err));
     print_outputs(&o, cli);
-    return compare(&r, &o, inner, precision_of(o.engine, routine), err);
+    return compare(&r, &o, inner, err);
 }
 
 const sn_verb sn_verb_run = {

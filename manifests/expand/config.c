@@ -109,9 +109,33 @@ static sn_status define_choice(sn_frame *frame, const cJSON *key, const cJSON *v
     return SN_OK;
 }
 
+/* Its items are whole numbers, or words that "only" gives numbers for. */
+static sn_status define_list(sn_frame *frame, const cJSON *key, const cJSON *value,
+                             const sn_json *doc)
+{
+    const sn_expander *x = frame->x;
+    const cJSON *only = sn_json_get(key, "only"),
+                *item = cJSON_IsArray(value) ? value->child : value;
+    size_t count = cJSON_IsArray(value) ? (size_t)cJSON_GetArraySize(value) : 0;
+    sn_term *items = SN_NEW(x->arena, sn_term, count + 1);
+
+    if (!item)
+        return sn_json_fail(x->err, doc, value, "must not be empty");
+    for (size_t i = 0; !i || i < count; i++, item = item->next) {
+        const cJSON *choice = cJSON_IsObject(only) ? find_choice(only, item) : NULL;
+        int64_t whole;
+
+        SN_TRY(sn_json_int(&whole, choice ? x->doc : doc, choice ? choice : item, NULL, x->err));
+        items[i] = sn_term_number(x->arena, (double)whole);
+    }
+    sn_frame_define(frame, key->string, (sn_term){.number = NAN, items, count});
+    return SN_OK;
+}
+
 static sn_status define_key(sn_frame *frame, const cJSON *key)
 {
     static const char *const keys[] = {"about", "type", "from", "default", "only", NULL};
+    static const char *types[] = {"count", "number", "bool", "list"};
     const sn_expander *x = frame->x;
     const cJSON *only = sn_json_get(key, "only"), *fallback = sn_json_get(key, "default"), *value;
     const char *type = "count";
@@ -120,12 +144,16 @@ static sn_status define_key(sn_frame *frame, const cJSON *key)
     SN_TRY(sn_json_check_keys(x->doc, key, keys, x->err));
     if (sn_json_get(key, "type"))
         SN_TRY(sn_json_string(&type, x->doc, key, "type", x->err));
-    if (strcmp(type, "count") != 0 && strcmp(type, "number") != 0 && strcmp(type, "bool") != 0)
-        return sn_expand_fail(x, key, "its type must be \"count\", \"number\" or \"bool\"");
+    if (!sn_words_has((sn_words){types, SN_COUNT(types)}, type))
+        return sn_expand_fail(x, key,
+                              "its type must be \"count\", \"number\", \"bool\" or \"list\"");
     if (only && !cJSON_IsArray(only) && !cJSON_IsObject(only))
         return sn_expand_fail(x, only, "must be a list or an object");
     SN_TRY(find_value(&value, x, key));
-    if (only)
+    if (!strcmp(type, "list") && (value || fallback))
+        return define_list(frame, key, value ? value : fallback,
+                           value ? x->request->config_doc : x->doc);
+    if (only && strcmp(type, "list") != 0)
         return define_choice(frame, key, value ? value : fallback);
     if (value)
         SN_TRY(read_typed(&term, x, value, type));

@@ -8,9 +8,11 @@
  */
 typedef struct sn_term {
     const char *name;
-    const char *expression; /* over the axes; NULL unless the term is a whole number */
-    const char *word;       /* NULL unless it is a string */
-    double number;          /* NAN unless it is a number that names no axis */
+    const char *expression;      /* over the axes; NULL unless the term is a whole number */
+    const char *word;            /* NULL unless it is a string */
+    double number;               /* NAN unless it is a number that names no axis */
+    const struct sn_term *items; /* NULL unless it is a list */
+    size_t count; /* 0 for a lone value in place of a list, which is its every item */
     const struct sn_term *next;
 } sn_term;
 
@@ -22,6 +24,7 @@ typedef struct sn_expander {
     const sn_term *globals; /* the config's values and the axes */
     sn_draft *draft;
     size_t steps;
+    const cJSON *stage; /* the item of "stages" that is being expanded, if one is */
 } sn_expander;
 
 /* Where a node stands. A block's body has its own `values`; a group shares those around it. */
@@ -95,6 +98,10 @@ sn_status sn_expand_attributes(cJSON **out, const sn_frame *frame, const cJSON *
 
 /* nodes.c: adds the "nodes" of `parent` to the draft. */
 sn_status sn_expand_nodes(const sn_frame *frame, const cJSON *parent);
+
+/* stages.c: makes `*value`, called `name`, an output of its `stage` and an input of later ones. */
+sn_status sn_expand_hand_over(const sn_value **value, const sn_frame *frame, const char *name,
+                              const cJSON *stage);
 
 /* NULL when the model has no config. */
 const cJSON *sn_expand_config_root(const sn_graph_request *request);

@@ -15,7 +15,7 @@ static void add_allowed(cJSON *allowed, const cJSON *key, const cJSON *value)
     value = value ? value : fallback;
     if (cJSON_IsObject(only) && cJSON_IsString(value))
         meaning = sn_json_get(only, value->valuestring);
-    if (value && (!only || (cJSON_IsArray(only) && fallback)))
+    if (value && (!only || (cJSON_IsArray(only) && fallback) || sn_json_get(key, "type")))
         allow(allowed, value);
     else
         cJSON_ArrayForEach (choice, only)

@@ -199,6 +199,9 @@ static sn_status expand_function(sn_expander *x, const char *name, const cJSON *
         sn_frame_bind(&frame, graph->states[i]->name, graph->states[i]);
     SN_TRY(each_member(&frame, entry, "inputs", declare_input));
     SN_TRY(sn_expand_nodes(&frame, entry));
+    x->draft->function->lean = x->stage;
+    if (x->stage && x->stage->next)
+        return SN_OK;
     SN_TRY(each_member(&frame, entry, "outputs", add_output));
     return each_member(&frame, entry, "updates", add_update);
 }
@@ -224,9 +227,40 @@ static sn_status expand_functions(sn_expander *x)
     return SN_OK;
 }
 
+/* Each stage is the top level once more, less what other stages do. */
+static sn_status expand_stages(sn_expander *x)
+{
+    const sn_graph *graph = x->draft->graph;
+    const cJSON *stages;
+    const char *name;
+
+    SN_TRY(sn_expand_list(&stages, x, x->doc->root, "stages"));
+    cJSON_ArrayForEach (x->stage, stages) {
+        SN_TRY(sn_json_string(&name, x->doc, x->stage, NULL, x->err));
+        if (!sn_graph_function(&(const sn_function *){NULL}, graph, name, NULL))
+            return sn_expand_fail(x, x->stage, "there is a function %s already", name);
+        SN_TRY(expand_function(x, name, x->doc->root));
+    }
+    return SN_OK;
+}
+
+/* The draft drops a function that gives nothing. */
+static sn_status keep_wanted_functions(const sn_expander *x)
+{
+    const sn_words wanted = x->request->functions;
+    const sn_graph *graph = x->draft->graph;
+
+    for (size_t i = 0; i < wanted.count; i++)
+        SN_TRY(sn_graph_function(&(const sn_function *){NULL}, graph, wanted.items[i], x->err));
+    for (size_t i = 0; wanted.count && i < graph->function_count; i++)
+        if (!sn_words_has(wanted, graph->functions[i].name))
+            graph->functions[i].output_count = graph->functions[i].update_count = 0;
+    return SN_OK;
+}
+
 static sn_status keep_wanted_outputs(const sn_expander *x)
 {
-    const sn_words wanted = {(const char **)x->request->outputs, x->request->output_count};
+    const sn_words wanted = x->request->outputs;
     const sn_graph *graph = x->draft->graph;
     sn_words known = {0};
 
@@ -255,9 +289,9 @@ static sn_status keep_wanted_outputs(const sn_expander *x)
 sn_status sn_graph_expand(const sn_graph **out, sn_arena *arena, const sn_graph_request *request,
                           sn_error *err)
 {
-    static const char *const keys[] = {FUNCTION_KEYS, "format",  "config", "require",
-                                       "axes",        "aliases", "blocks", "states",
-                                       "functions",   "$schema", NULL};
+    static const char *const keys[] = {FUNCTION_KEYS, "format",  "config",  "require",
+                                       "axes",        "aliases", "blocks",  "states",
+                                       "functions",   "stages",  "$schema", NULL};
     sn_expander x = {request, request->file->doc, arena, err};
     sn_frame frame = {&x, NULL, "", &(sn_map){0}};
     sn_draft draft;
@@ -267,6 +301,8 @@ sn_status sn_graph_expand(const sn_graph **out, sn_arena *arena, const sn_graph_
     SN_TRY(begin_draft(&draft, &frame));
     SN_TRY(each_member(&frame, x.doc->root, "states", declare_state));
     SN_TRY(expand_functions(&x));
+    SN_TRY(expand_stages(&x));
+    SN_TRY(keep_wanted_functions(&x));
     SN_TRY(keep_wanted_outputs(&x));
     return sn_expand_blame(&x, x.doc->root, sn_draft_finish(out, &draft, err));
 }

@@ -8,7 +8,7 @@
 
 enum { MAX_DEPTH = 64 };
 
-#define NODE_KEYS "about", "module", "when", "repeat", "index", "out"
+#define NODE_KEYS "about", "module", "when", "repeat", "index", "out", "stage"
 
 typedef struct value_list {
     const sn_value **items;
@@ -200,7 +200,7 @@ static sn_status add_reference(cJSON *attributes, const sn_frame *frame, const c
 static sn_status find_op(const sn_op **out, const sn_frame *frame, const cJSON *entry)
 {
     const sn_expander *x = frame->x;
-    const char *keys[SN_MAX_ATTRIBUTES + 10] = {NODE_KEYS, "op", "in"}, **key = keys, *name;
+    const char *keys[SN_MAX_ATTRIBUTES + 11] = {NODE_KEYS, "op", "in"}, **key = keys, *name;
     sn_words known = {0};
 
     SN_TRY(sn_frame_text(&name, frame, sn_json_get(entry, "op")));
@@ -278,10 +278,13 @@ static sn_status bind_results(const sn_frame *frame, const cJSON *entry, value_l
         const char *name;
 
         SN_TRY(sn_frame_text(&name, frame, item));
-        sn_frame_bind(frame, name, value);
         /* Messages call a result that is no module's by the file's name for it. */
         if (value->producer && value->name == value->producer->op->name)
             value->name = sn_frame_path(frame, name);
+        if (sn_json_get(entry, "stage"))
+            SN_TRY(sn_expand_hand_over((const sn_value **)&value, frame, name,
+                                       sn_json_get(entry, "stage")));
+        sn_frame_bind(frame, name, value);
     }
     return SN_OK;
 }

@@ -9,7 +9,7 @@
 #include "runtime/base/suggest.h"
 #include "runtime/base/words.h"
 
-enum { MAX_STEPS = 4 * SN_MAX_VALUES, LONGEST_TEXT = 4096 };
+enum { MAX_STEPS = 4 * SN_MAX_VALUES, LONGEST_TEXT = 4096, MAX_NESTING = 64 };
 
 sn_term sn_term_number(sn_arena *arena, double number)
 {
@@ -55,6 +55,69 @@ static sn_status refuse_name(const sn_frame *frame, const char *at, size_t lengt
     return SN_ERR_INVALID;
 }
 
+static sn_status evaluate(sn_term *out, const sn_frame *frame, const char *text);
+
+/* The text from `*at` to the next `end` outside brackets, which `*at` then passes. */
+static sn_status take_until(const char **out, const sn_frame *frame, const char **at, char end)
+{
+    const char *start = *at;
+
+    for (int depth = 0; depth || **at != end; ++*at)
+        if (!**at || (depth += !!strchr("([", **at) - !!strchr(")]", **at)) > MAX_NESTING)
+            return sn_fail(frame->x->err, SN_ERR_INVALID, "lacks a %c, or is nested over %d deep",
+                           end, MAX_NESTING);
+    *out = sn_arena_printf(frame->x->arena, "%.*s", (int)((*at)++ - start), start);
+    return SN_OK;
+}
+
+static sn_status take_number(double *out, const sn_frame *frame, const char **at, char end)
+{
+    const char *text;
+    sn_term term;
+
+    SN_TRY(take_until(&text, frame, at, end));
+    SN_TRY(evaluate(&term, frame, text));
+    *out = term.number;
+    return term.expression && !isnan(*out)
+               ? SN_OK
+               : sn_fail(frame->x->err, SN_ERR_INVALID,
+                         "%s must be a whole number that names no axis", text);
+}
+
+static sn_status take_list(const sn_term **out, const sn_frame *frame, const char **at, char end)
+{
+    const char *name;
+
+    SN_TRY(take_until(&name, frame, at, end));
+    *out = find_term(frame, name, strlen(name));
+    return *out && (*out)->items ? SN_OK
+                                 : sn_fail(frame->x->err, SN_ERR_INVALID, "%s is not a list", name);
+}
+
+/* Takes LIST[INDEX], len(LIST) or has(LIST, VALUE) off the front of the text. */
+static sn_status take_from_list(double *out, const sn_frame *frame, const char **at)
+{
+    bool length = !strncmp(*at, "len(", 4), member = !strncmp(*at, "has(", 4);
+    const sn_term *list;
+    double number = 0;
+
+    *at += length || member ? 4 : 0;
+    SN_TRY(take_list(&list, frame, at, (char)(length ? ')' : member ? ',' : '[')));
+    if (!length)
+        SN_TRY(take_number(&number, frame, at, member ? ')' : ']'));
+    *out = length ? fmax(1, (double)list->count) : 0;
+    for (size_t i = 0; member && (!i || i < list->count); i++)
+        *out = *out != 0 || list->items[i].number == number;
+    if (length || member)
+        return SN_OK;
+    if (list->count && (number >= (double)list->count || number < -(double)list->count))
+        return sn_fail(frame->x->err, SN_ERR_INVALID, "%s has %zu items, and so no item %.0f",
+                       list->name, list->count, number);
+    *out =
+        list->items[list->count ? (size_t)(number + (double)list->count) % list->count : 0].number;
+    return SN_OK;
+}
+
 /* Writes each term's value in place of its name, which leaves only the axes. */
 static sn_status substitute(sn_buf *out, const sn_frame *frame, const char *at)
 {
@@ -62,7 +125,13 @@ static sn_status substitute(sn_buf *out, const sn_frame *frame, const char *at)
         size_t length = sn_expr_name_length(at);
         const sn_term *term = length ? find_term(frame, at, length) : NULL;
 
-        if (!length || at[length] == '(') {
+        double number;
+
+        if (length && (at[length] == '[' || !strncmp(at, "len(", 4) || !strncmp(at, "has(", 4))) {
+            SN_TRY(take_from_list(&number, frame, &at));
+            sn_buf_printf(out, "(%.0f)", number);
+            length = 0;
+        } else if (!length || at[length] == '(') {
             length += !length;
             sn_buf_add(out, at, length);
         } else if (term && term->expression) {

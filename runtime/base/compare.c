@@ -40,3 +40,11 @@ double sn_dtype_tolerance(sn_dtype dtype)
 {
     return dtype == SN_BF16 ? 5e-2 : dtype == SN_F16 ? 1e-2 : sn_dtype_is_float(dtype) ? 1e-3 : 0;
 }
+
+double sn_axes_tolerance(const cJSON *axes)
+{
+    const char *tag = cJSON_GetStringValue(sn_json_get(axes, "dtype"));
+    sn_dtype dtype;
+
+    return tag && sn_dtype_parse(&dtype, tag) ? sn_dtype_tolerance(dtype) : 0.2; /* fp8 */
+}

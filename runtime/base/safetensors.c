@@ -121,13 +121,22 @@ static sn_status read_metadata(const cJSON **out, const sn_json *doc, const cJSO
 sn_status sn_safetensors_open(const sn_safetensors **out, sn_arena *arena, const char *path,
                               sn_error *err)
 {
+    const sn_mapping *file;
+
+    SN_TRY(sn_file_map(&file, arena, path, err));
+    return sn_safetensors_read(out, arena, file, err);
+}
+
+sn_status sn_safetensors_read(const sn_safetensors **out, sn_arena *arena, const sn_mapping *file,
+                              sn_error *err)
+{
     sn_safetensors *set = SN_NEW(arena, sn_safetensors, 1);
     const sn_json *doc;
     sn_span data;
 
     if (!set)
         return sn_fail_memory(err);
-    SN_TRY(sn_file_map(&set->file, arena, path, err));
+    set->file = file;
     SN_TRY(read_header(&doc, &data, arena, set->file, err));
     if (!(set->tensors = SN_NEW(arena, sn_tensor, (size_t)cJSON_GetArraySize(doc->root))))
         return sn_fail_memory(err);
@@ -178,27 +187,33 @@ static char *print_header(const sn_tensor *tensors, size_t count, const cJSON *m
     return text;
 }
 
+sn_status sn_safetensors_header(sn_buf *out, const sn_tensor *tensors, size_t count,
+                                const cJSON *metadata, sn_error *err)
+{
+    char *header = print_header(tensors, count, metadata);
+    uint64_t padded = header ? (strlen(header) + 7) / 8 * 8 : 0;
+
+    sn_buf_add(out, &padded, PREFIX);
+    sn_buf_printf(out, "%-*s", (int)padded, header ? header : "");
+    cJSON_free(header);
+    return padded && !out->failed ? SN_OK : sn_fail_memory(err);
+}
+
 sn_status sn_safetensors_write(const char *path, const sn_tensor *tensors, size_t count,
                                const cJSON *metadata, sn_error *err)
 {
-    enum { LEADING = 3 };
-    sn_span *parts = sn_realloc(NULL, (LEADING + count) * sizeof *parts);
-    char *header = print_header(tensors, count, metadata);
-    size_t length = header ? strlen(header) : 0;
-    uint64_t padded = (length + 7) / 8 * 8;
-    sn_status st;
+    sn_span *parts = sn_realloc(NULL, (1 + count) * sizeof *parts);
+    sn_buf header = {0};
+    sn_status st =
+        parts ? sn_safetensors_header(&header, tensors, count, metadata, err) : sn_fail_memory(err);
 
-    if (parts && header) {
-        parts[0] = (sn_span){&padded, PREFIX};
-        parts[1] = (sn_span){header, length};
-        parts[2] = (sn_span){"       ", padded - length};
+    if (!st) {
+        parts[0] = (sn_span){header.data, header.size};
         for (size_t i = 0; i < count; i++)
-            parts[LEADING + i] = (sn_span){tensors[i].data, sn_tensor_bytes(&tensors[i])};
-        st = sn_file_write(path, parts, LEADING + count, err);
-    } else {
-        st = sn_fail_memory(err);
+            parts[1 + i] = (sn_span){tensors[i].data, sn_tensor_bytes(&tensors[i])};
+        st = sn_file_write(path, parts, 1 + count, err);
     }
-    cJSON_free(header);
+    sn_buf_free(&header);
     free(parts);
     return st;
 }

@@ -17,6 +17,13 @@ typedef struct sn_safetensors {
 sn_status sn_safetensors_open(const sn_safetensors **out, sn_arena *arena, const char *path,
                               sn_error *err);
 
+/* The same for a file that is mapped already. */
+sn_status sn_safetensors_read(const sn_safetensors **out, sn_arena *arena, const sn_mapping *file,
+                              sn_error *err);
+
+/* What goes before the tensors' bytes, which follow in this order. Their data is not read. */
+sn_status sn_safetensors_header(sn_buf *out, const sn_tensor *tensors, size_t count,
+                                const cJSON *metadata, sn_error *err);
 /* Writes host tensors in the order given, atomically. `metadata` may be NULL. */
 sn_status sn_safetensors_write(const char *path, const sn_tensor *tensors, size_t count,
                                const cJSON *metadata, sn_error *err);

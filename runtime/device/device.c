@@ -53,14 +53,24 @@ static sn_status check_budget(const sn_device *device, size_t used, size_t size,
     if (!device->budget || (size <= device->budget && used <= device->budget - size))
         return SN_OK;
     return sn_fail(err, SN_ERR_MEMORY,
-                   "%zu bytes are needed for %s, but the budget is %zu and %zu are in use", size,
-                   what, device->budget, used);
+                   "%zu bytes are needed for %s, but the budget is %zu and has %zu free", size,
+                   what, device->budget, device->budget > used ? device->budget - used : 0);
 }
 
 sn_status sn_device_afford(const sn_device *device, size_t size, size_t freed, const char *what,
                            sn_error *err)
 {
-    return check_budget(device, device->used - freed, size, what, err);
+    size_t spare, total;
+
+    SN_TRY(check_budget(device, device->used - freed, size, what, err));
+    if (!device->context || size <= freed)
+        return SN_OK;
+    SN_TRY(SN_CU(err, MemGetInfo, &spare, &total));
+    return size - freed <= spare
+               ? SN_OK
+               : sn_fail(err, SN_ERR_MEMORY,
+                         "%zu bytes are needed for %s, but card %d has %zu free, of %zu", size,
+                         what, device->card.ordinal, spare + freed, total);
 }
 
 static sn_status allocate(void **out, const sn_device *device, size_t size, sn_error *err)

@@ -48,7 +48,8 @@ static inline size_t sn_device_align(size_t size)
     return (size + SN_DEVICE_ALIGNMENT - 1) / SN_DEVICE_ALIGNMENT * SN_DEVICE_ALIGNMENT;
 }
 
-/* Fails, naming `what`, if the budget has no room for `size` more bytes once `freed` are gone. */
+/* Fails, naming `what`, if the budget or the card has no room for `size` more bytes once `freed`
+ * are gone. */
 sn_status sn_device_afford(const sn_device *device, size_t size, size_t freed, const char *what,
                            sn_error *err);
 sn_status sn_device_alloc(sn_block *out, sn_device *device, size_t size, const char *what,

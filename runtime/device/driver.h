@@ -110,6 +110,7 @@ typedef struct sn_cu_map {
     X(CtxPushCurrent, _v2, (sn_cu_context *)) \
     X(CtxPopCurrent, _v2, (sn_cu_context **)) \
     X(CtxSynchronize, , (void)) \
+    X(MemGetInfo, _v2, (size_t *, size_t *)) \
     X(MemAlloc, _v2, (void **, size_t)) \
     X(MemFree, _v2, (void *)) \
     X(MemHostAlloc, , (void **, size_t, unsigned)) \
@@ -154,6 +155,9 @@ typedef struct sn_cu_map {
     X(GraphExecKernelNodeSetParams, _v2, (sn_cu_exec *, sn_cu_node *, const sn_cu_kernel_node *)) \
     X(GraphUpload, , (sn_cu_exec *, sn_cu_stream *)) \
     X(GraphLaunch, , (sn_cu_exec *, sn_cu_stream *)) \
+    X(TensorMapEncodeIm2col, , (sn_cu_map *, int, uint32_t, void *, const uint64_t *, \
+                                const uint64_t *, const int *, const int *, uint32_t, uint32_t, \
+                                const uint32_t *, int, int, int, int)) \
     X(TensorMapEncodeTiled, , (sn_cu_map *, int, uint32_t, void *, const uint64_t *, \
                                const uint64_t *, const uint32_t *, const uint32_t *, int, int, \
                                int, int))

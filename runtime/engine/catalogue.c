@@ -201,12 +201,20 @@ static sn_status refuse_card(const sn_catalogue *catalogue, const sn_card *card,
     return SN_ERR_UNSUPPORTED;
 }
 
+/* Whether an axis of the matrix only names a package, and says nothing of what it holds. */
+static bool is_label(const sn_offer *offer, const char *axis)
+{
+    return strcmp(axis, "arch") != 0 &&
+           sn_axes_find(&offer->extents,
+                        strcmp(axis, "dims") != 0 || !offer->package ? axis : "height") < 0;
+}
+
 static bool same_labels(const sn_offer *a, const sn_offer *b)
 {
     const cJSON *axis;
 
     cJSON_ArrayForEach (axis, a->entry->axes)
-        if (strcmp(axis->string, "arch") != 0 && sn_axes_find(&a->extents, axis->string) < 0 &&
+        if (is_label(a, axis->string) &&
             !cJSON_Compare(axis, sn_json_get(b->entry->axes, axis->string), true))
             return false;
     return true;

@@ -53,11 +53,12 @@ static sn_status map_weights(sn_engine *engine, sn_error *err)
     for (const sn_index_file *file = entry->weights; file < entry->weights + entry->weight_count;
          file++) {
         const char *path = sn_path_join(&engine->arena, engine->catalogue.folder, file->path);
-        const sn_safetensors **opened = &engine->files[engine->file_count];
+        const sn_weights_file **opened = &engine->files[engine->file_count];
 
         if (sn_shards_is_index(file->path))
             continue;
-        SN_TRY(path ? sn_safetensors_open(opened, &engine->arena, path, err) : sn_fail_memory(err));
+        SN_TRY(path ? sn_weights_file_open(opened, &engine->arena, path, err)
+                    : sn_fail_memory(err));
         if ((int64_t)(*opened)->file->size != file->size)
             return sn_fail(
                 err, SN_ERR_CORRUPT,

@@ -4,6 +4,7 @@
 #include "runtime/device/device.h"
 #include "runtime/engine/ladder.h"
 #include "runtime/plan/schedule.h"
+#include "runtime/weights/weight_file.h"
 
 /* What is read from one package when it is first used. */
 typedef struct sn_variant {
@@ -21,7 +22,7 @@ struct sn_engine {
     bool no_graphs;
     const char *description;
     sn_weights *weights;
-    const sn_safetensors **files; /* that the index lists */
+    const sn_weights_file **files; /* that the index lists */
     size_t file_count;
     atomic_size_t weight_bytes;
     double open_seconds, driver_seconds, file_seconds, weight_seconds;

@@ -15,6 +15,7 @@ static sn_status give_weight(sn_tensor *out, void *user, const sn_value *weight,
 {
     const hosting *h = user;
     const sn_ports *ports = &h->context->engine->plan->weights;
+    const sn_found *found;
     size_t i = 0;
 
     while (i < ports->count && strcmp(ports->items[i].name, weight->name) != 0)
@@ -22,12 +23,17 @@ static sn_status give_weight(sn_tensor *out, void *user, const sn_value *weight,
     if (i == ports->count)
         return sn_fail(err, SN_ERR_CORRUPT, "the graph reads the weight %s, which the plan lacks",
                        weight->name);
-    if ((*out = h->weights->found[i].tensor).data)
+    found = &h->weights->found[i];
+    if ((*out = found->tensor).data && !found->encoding)
         return SN_OK;
     out->dtype = out->dtype == SN_I64 ? SN_I64 : SN_F32;
     if (!(out->data = sn_arena_alloc(scratch, sn_tensor_bytes(out), 1)))
         return sn_fail_memory(err);
-    sn_splat(out->data, out->dtype, out, 0, sn_tensor_count(out));
+    if (found->encoding)
+        sn_decode(out->data, sn_encoded_of(found->encoding, &found->tensor), 0,
+                  sn_tensor_count(out));
+    else
+        sn_splat(out->data, out->dtype, out, 0, sn_tensor_count(out));
     return SN_OK;
 }
 

@@ -12,7 +12,7 @@ typedef struct lookup {
     const sn_engine *engine;
     const sn_weight_source *source;
     sn_map tensors;
-    const sn_safetensors **files;
+    const sn_weights_file **files;
     size_t file_count;
     sn_error *err;
 } lookup;
@@ -64,7 +64,7 @@ static sn_status open_source(lookup *l)
     for (size_t i = 0; i < paths.count; i++)
         if (!sn_shards_is_index(paths.items[i]))
             SN_TRY(
-                sn_safetensors_open(&l->files[l->file_count++], l->arena, paths.items[i], l->err));
+                sn_weights_file_open(&l->files[l->file_count++], l->arena, paths.items[i], l->err));
     if (sn_weight_source_is_set(source))
         return SN_OK;
     if (l->engine->catalogue.offers->entry->splat)
@@ -98,13 +98,14 @@ static const char *rename_by(const lookup *l, const char *name, sn_alias alias)
 static bool find_named(sn_found *out, const lookup *l, const char *name)
 {
     const sn_tensor *tensor = sn_map_get(&l->tensors, name);
+    const sn_stored *stored = NULL;
 
-    for (size_t i = 0; !tensor && i < l->file_count; i++)
-        if ((tensor = sn_map_get(&l->files[i]->by_name, name)))
-            out->file = l->files[i]->file;
+    for (size_t i = 0; !tensor && !stored && i < l->file_count; i++)
+        if ((stored = sn_map_get(&l->files[i]->by_name, name)))
+            *out = (sn_found){stored->tensor, l->files[i]->file, stored->encoding};
     if (tensor)
         out->tensor = *tensor;
-    return tensor;
+    return tensor || stored;
 }
 
 /* Leaves `out` with no name if the source has none of the weight's. */
@@ -146,6 +147,11 @@ static sn_status check_found(const lookup *l, const sn_found *found, const sn_po
         sn_error_append_port(l->err, port);
         return SN_ERR_INVALID;
     }
+    if (tensor->on_device && port->encoded)
+        return sn_fail(
+            l->err, SN_ERR_INVALID,
+            "the weight %s is on the card, but a \"quantized\" package takes it from the host",
+            tensor->name);
     if (tensor->on_device && (uintptr_t)tensor->data % SN_POINTER_ALIGNMENT)
         return sn_fail(l->err, SN_ERR_INVALID, "the weight %s is not aligned to %d bytes",
                        tensor->name, SN_POINTER_ALIGNMENT);

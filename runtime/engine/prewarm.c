@@ -66,6 +66,22 @@ static sn_status measure(tour *t)
     return SN_OK;
 }
 
+/* Only its source knows the size of a weight that stays encoded. */
+static size_t weight_bytes(const sn_engine *engine)
+{
+    const sn_ports *ports = &engine->plan->weights;
+    size_t bytes = sn_plan_weight_bytes(engine->plan), i = 0;
+
+    while (i < ports->count && !ports->items[i].encoded)
+        i++;
+    if (i < ports->count && engine->weights) {
+        pthread_rwlock_rdlock(&engine->weights->lock);
+        bytes = engine->weights->bound.block.size + engine->weights->bound.made.size;
+        pthread_rwlock_unlock(&engine->weights->lock);
+    }
+    return bytes;
+}
+
 sn_status sn_engine_predict(sn_memory *out, sn_engine *engine, const sn_binding *axes,
                             size_t axis_count, sn_error *err)
 {
@@ -75,7 +91,7 @@ sn_status sn_engine_predict(sn_memory *out, sn_engine *engine, const sn_binding 
     sn_status st = sn_course_make(&course, &arena, engine->plan, err);
 
     if (!st && !(st = walk(&t, measure)))
-        *out = (sn_memory){sn_plan_weight_bytes(engine->plan), sn_ports_bytes(&engine->plan->state),
+        *out = (sn_memory){weight_bytes(engine), sn_ports_bytes(&engine->plan->state),
                            t.scratch + t.staging};
     sn_arena_free(&arena);
     return st;

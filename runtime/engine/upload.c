@@ -4,11 +4,13 @@
  */
 #include <errno.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "runtime/base/crew.h"
 #include "runtime/base/dtype.h"
+#include "runtime/device/copy.h"
 #include "runtime/engine/weights.h"
 
 enum { CHUNK = 2 << 20, BYTES_A_THREAD = 8 << 20, MOST_THREADS = 12, SPARE = 256 << 10 };
@@ -21,6 +23,43 @@ typedef struct upload {
     char *pinned;
     atomic_size_t next;
 } upload;
+
+/* The weight as it is copied: an encoded one that is to stay so is just bytes. */
+static sn_found as_sent(sn_dtype *dtype, const sn_found *found, const sn_port *port)
+{
+    sn_found sent = *found;
+
+    *dtype = port->dtype;
+    if (found->encoding && port->encoded) {
+        sent = (sn_found){sn_bytes(found->tensor.data,
+                                   sn_stored_bytes(&(sn_stored){found->tensor, found->encoding}),
+                                   false),
+                          found->file};
+        *dtype = SN_U8;
+    }
+    return sent;
+}
+
+static size_t room_of(const sn_bound *bound, const sn_engine *engine, size_t i, bool passing)
+{
+    const sn_port *port = &engine->plan->weights.items[i];
+    sn_dtype dtype;
+    sn_found sent = as_sent(&dtype, &bound->found[i], port);
+
+    if (sent.tensor.on_device || port->passing != passing)
+        return 0;
+    return sn_device_align(sn_tensor_count(&sent.tensor) * sn_dtype_size(dtype)) +
+           (port->encoded ? SN_ENCODED_HEADER : 0);
+}
+
+size_t sn_weights_bytes(const sn_bound *bound, const sn_engine *engine, bool passing)
+{
+    size_t bytes = 0;
+
+    for (size_t i = 0; i < engine->plan->weights.count; i++)
+        bytes += room_of(bound, engine, i, passing);
+    return bytes;
+}
 
 static sn_status read_bytes(void *out, const sn_found *found, size_t first, size_t count,
                             sn_error *err)
@@ -50,11 +89,14 @@ static sn_status fill(char *out, sn_dtype dtype, const sn_found *found, size_t f
     if (!found->file)
         return sn_dtype_convert(out, dtype, (const char *)from->data + first * size, from->dtype,
                                 count, err);
-    if (from->dtype == dtype)
+    if (from->dtype == dtype && !found->encoding)
         return read_bytes(out, found, first, count, err);
     for (size_t done = 0, part; done < count; done += part) {
         part = MIN(count - done, SPARE / size);
-        SN_TRY(read_bytes(spare, found, first + done, part, err));
+        if (found->encoding)
+            sn_decode((float *)spare, sn_encoded_of(found->encoding, from), first + done, part);
+        else
+            SN_TRY(read_bytes(spare, found, first + done, part, err));
         SN_TRY(sn_dtype_convert(out + done * sn_dtype_size(dtype), dtype, spare, from->dtype, part,
                                 err));
     }
@@ -68,14 +110,19 @@ static sn_status fill_chunk(char *out, const upload *u, size_t start, size_t end
 
     for (size_t i = 0; i < ports->count && u->offsets[i] < end; i++) {
         const sn_found *found = &u->bound->found[i];
-        size_t size = sn_dtype_size(ports->items[i].dtype), from = MAX(start, u->offsets[i]), to;
+        sn_dtype dtype;
+        sn_found sent = as_sent(&dtype, found, &ports->items[i]);
+        size_t first = u->offsets[i] + (ports->items[i].encoded ? SN_ENCODED_HEADER : 0);
+        size_t size = sn_dtype_size(dtype), from = MAX(start, first);
+        size_t to = MIN(end, first + sn_tensor_count(&sent.tensor) * size);
         sn_status st;
 
-        if (u->offsets[i + 1] <= from)
+        if (u->offsets[i + 1] <= MAX(start, u->offsets[i]))
             continue;
-        to = MIN(end, u->offsets[i] + sn_tensor_count(&found->tensor) * size);
-        if ((st = fill(out + (from - start), ports->items[i].dtype, found,
-                       (from - u->offsets[i]) / size, (to - from) / size, spare, err))) {
+        if (ports->items[i].encoded && u->offsets[i] >= start)
+            memcpy(out + (u->offsets[i] - start), &found->encoding, sizeof found->encoding);
+        if (from < to && (st = fill(out + (from - start), dtype, &sent, (from - first) / size,
+                                    (to - from) / size, spare, err))) {
             sn_error_prefix(err, "the weight %s", found->tensor.name);
             return st;
         }
@@ -129,10 +176,7 @@ sn_status sn_weights_upload(sn_block *block, sn_bound *bound, sn_engine *engine,
 
     SN_TRY(SN_ALLOCATE(u.offsets, &bound->arena, ports->count + 1, err));
     for (size_t i = 0; i < ports->count; i++)
-        u.offsets[i + 1] =
-            u.offsets[i] + (bound->found[i].tensor.on_device || ports->items[i].passing != passing
-                                ? 0
-                                : sn_ports_bytes(&(sn_ports){&ports->items[i], 1}));
+        u.offsets[i + 1] = u.offsets[i] + room_of(bound, engine, i, passing);
     SN_TRY(sn_device_alloc(block, &engine->device, u.offsets[ports->count], "the weights", err));
     for (size_t i = 0; i < ports->count; i++)
         if (ports->items[i].passing == passing)

@@ -11,7 +11,8 @@ static bool same_ports(const sn_ports *a, const sn_ports *b)
     for (size_t i = 0; same && i < a->count; i++) {
         const sn_port *x = &a->items[i], *y = &b->items[i];
 
-        same = !strcmp(x->name, y->name) && x->dtype == y->dtype && x->rank == y->rank;
+        same = !strcmp(x->name, y->name) && x->dtype == y->dtype && x->encoded == y->encoded &&
+               x->rank == y->rank;
         for (int j = 0; same && j < x->rank; j++)
             same = x->shape[j].number == y->shape[j].number;
     }

@@ -38,6 +38,11 @@ static sn_status put_on_card(sn_bound *bound, sn_engine *engine, sn_error *err)
 
     SN_TRY(SN_ALLOCATE(bound->addresses, &bound->arena,
                        plan->weights.count + plan->prepare.outputs.count, err));
+    SN_TRY(sn_device_afford(&engine->device,
+                            sn_weights_bytes(bound, engine, false) +
+                                sn_weights_bytes(bound, engine, true) +
+                                sn_ports_bytes(&plan->prepare.outputs),
+                            0, "the weights", err));
     SN_TRY(sn_weights_upload(&bound->block, bound, engine, false, err));
     return sn_weights_prepare(bound, engine, err);
 }

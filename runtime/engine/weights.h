@@ -7,6 +7,7 @@
 typedef struct sn_found {
     sn_tensor tensor;       /* with no data for a stand-in, whose `name` seeds it */
     const sn_mapping *file; /* that the data lies in; else NULL */
+    sn_encoding encoding;   /* as in an sn_stored */
 } sn_found;
 
 /* One loading of a source. */
@@ -28,6 +29,10 @@ bool sn_weight_source_is_set(const sn_weight_source *source);
 /* Fills `bound->found`, or names every weight that is missing or does not fit. */
 sn_status sn_weights_find(sn_bound *bound, const sn_engine *engine, const sn_weight_source *source,
                           sn_error *err);
+
+/* The bytes that those which are not on the card already will take: the passing ones, or the rest.
+ */
+size_t sn_weights_bytes(const sn_bound *bound, const sn_engine *engine, bool passing);
 
 /* Copies those that are not on the card already into a new block, converting them on the way. It
  * takes either the passing ones or the rest. */

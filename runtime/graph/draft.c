@@ -95,7 +95,7 @@ sn_status sn_draft_value(const sn_value **out, sn_draft *draft, const sn_value *
 {
     double fills[] = {value->fill, value->pad_fill}, converted[2];
 
-    if (!sn_graph_allows(draft->graph, value->dtype))
+    if (!sn_graph_allows(draft->graph, value->dtype) && !(draft->lowered && value->dtype == SN_U8))
         return sn_fail(err, SN_ERR_INVALID, "%s cannot be %s in a graph of %s", value->name,
                        sn_dtype_name(value->dtype), sn_dtype_name(draft->graph->dtype));
     if (value->kind != SN_VALUE_INPUT)
@@ -251,7 +251,7 @@ static void prune(sn_function *function, bool *live)
     size_t kept = 0;
 
     for (size_t i = 0; i < function->input_count; i++)
-        live[function->inputs[i]->id] = true;
+        live[function->inputs[i]->id] = !function->lean;
     for (size_t i = 0; i < function->output_count; i++)
         live[function->outputs[i].value->id] = true;
     for (size_t i = 0; i < function->update_count; i++)
@@ -272,6 +272,11 @@ static void prune(sn_function *function, bool *live)
         if (live[function->nodes[i]->outputs[0]->id])
             function->nodes[kept++] = function->nodes[i];
     function->node_count = kept;
+    kept = 0;
+    for (size_t i = 0; i < function->input_count; i++)
+        if (live[function->inputs[i]->id])
+            function->inputs[kept++] = function->inputs[i];
+    function->input_count = kept;
 }
 
 /* A result whose name is taken gets its number added. Other values keep theirs, so they go first.

@@ -13,6 +13,7 @@ typedef struct sn_draft {
     sn_graph *graph;
     sn_function *function; /* the one being built */
     sn_map shared;         /* weights and states by name */
+    bool lowered;          /* it is the compiler's own, and may hold bytes too */
 } sn_draft;
 
 sn_status sn_draft_begin(sn_draft *out, sn_arena *arena, sn_dtype dtype, const sn_axis *axes,

@@ -78,6 +78,7 @@ typedef struct sn_function {
     size_t input_count, output_count, node_count;
     sn_update *updates;
     size_t update_count;
+    bool lean; /* while it is drafted: the inputs that it does not read are to be dropped */
 } sn_function;
 
 /* Functions share the weights, states and axes. The usual graph has one function, "main". */

@@ -15,6 +15,11 @@ bool sn_shards_is_index(const char *path)
     return ends_with(path, ".json");
 }
 
+bool sn_shards_is_gguf(const char *path)
+{
+    return ends_with(path, ".gguf");
+}
+
 sn_status sn_shards_read(sn_words *out, sn_arena *arena, const sn_json *index, sn_error *err)
 {
     const cJSON *map, *entry;
@@ -34,7 +39,7 @@ sn_status sn_shards_read(sn_words *out, sn_arena *arena, const sn_json *index, s
 sn_status sn_shards_choose(const char **out, sn_words names, const char *folder, sn_error *err)
 {
     static const char *const usual[] = {"model.safetensors", "model.safetensors.index.json"};
-    static const char *const endings[] = {".safetensors.index.json", ".safetensors"};
+    static const char *const endings[] = {".safetensors.index.json", ".safetensors", ".gguf"};
     size_t found = 0;
 
     for (size_t i = 0; i < SN_COUNT(usual); i++)

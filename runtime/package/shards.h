@@ -1,10 +1,12 @@
-/* Checkpoints as people have them: one safetensors file, an index of shards, or a folder. */
+/* Checkpoints as people have them: one safetensors or GGUF file, an index of shards, or a folder.
+ */
 #pragma once
 
 #include "runtime/base/json.h"
 #include "runtime/base/words.h"
 
 bool sn_shards_is_index(const char *path);
+bool sn_shards_is_gguf(const char *path);
 
 /* The files that an index names, each once. They lie beside it. */
 sn_status sn_shards_read(sn_words *out, sn_arena *arena, const sn_json *index, sn_error *err);

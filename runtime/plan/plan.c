@@ -145,6 +145,7 @@ static sn_status read_port(sn_port *port, const reader *r, const cJSON *node, bo
     cJSON_ArrayForEach (item, shape)
         SN_TRY(read_extent(&port->shape[port->rank++], r, item, fixed));
     port->passing = cJSON_IsTrue(sn_json_get(node, "passing"));
+    port->encoded = cJSON_IsTrue(sn_json_get(node, "encoded"));
     if ((port->optional = fill))
         SN_TRY(sn_json_number(&port->fill, r->doc, fill, NULL, r->err));
     if (sn_json_get(node, "pad_fill"))
@@ -179,6 +180,18 @@ static sn_status read_buffer(size_t *out, const reader *r, const sn_routine *rou
     return sn_json_fail(r->err, r->doc, node, "there is no %s %u", kind, index);
 }
 
+static sn_status read_windows(sn_argument *map, const reader *r, const cJSON *node)
+{
+    const cJSON *list, *item;
+    int *corner = map->corners;
+
+    SN_TRY(read_numbers(map->steps, r, node, "steps", SN_COUNT(map->steps)));
+    SN_TRY(read_list(&list, r, node, "corners", SN_COUNT(map->corners)));
+    cJSON_ArrayForEach (item, list)
+        *corner++ = item->valueint;
+    return map->rank == 4 ? SN_OK : sn_json_fail(r->err, r->doc, node, "must have 4 dims");
+}
+
 static sn_status read_map(sn_argument *map, const reader *r, const cJSON *node)
 {
     map->rank = (uint32_t)cJSON_GetArraySize(sn_json_get(node, "dims"));
@@ -193,7 +206,7 @@ static sn_status read_map(sn_argument *map, const reader *r, const cJSON *node)
         return sn_json_fail(r->err, r->doc, node, "its element must be 1, 2, 4 or 8 bytes");
     if (map->swizzle && map->swizzle != 32 && map->swizzle != 64 && map->swizzle != 128)
         return sn_json_fail(r->err, r->doc, node, "its swizzle must be 0, 32, 64 or 128");
-    return SN_OK;
+    return sn_json_get(node, "steps") ? read_windows(map, r, node) : SN_OK;
 }
 
 static sn_status read_argument(sn_argument *arg, const reader *r, const sn_routine *routine,

@@ -22,6 +22,7 @@ typedef struct sn_port {
     sn_extent shape[SN_MAX_RANK];
     bool optional;
     bool passing; /* of a weight: only `prepare` reads it */
+    bool encoded; /* of a weight: it lies on the card as its source has it, after a header */
     double fill, pad_fill;
 } sn_port;
 
@@ -46,6 +47,8 @@ typedef struct sn_argument {
 
     /* Of a tensor map. */
     uint32_t rank, element, swizzle, box[SN_MAX_MAP_RANK];
+    uint32_t steps[2]; /* set in one of windows */
+    int corners[4];
     const char *dims[SN_MAX_MAP_RANK], *strides[SN_MAX_MAP_RANK - 1];
 } sn_argument;
 

@@ -167,6 +167,12 @@ static sn_status encode(sn_cu_map *map, const sn_argument *arg, const sn_operand
     static const uint32_t every[SN_MAX_MAP_RANK] = {1, 1, 1, 1, 1};
     int swizzle = arg->swizzle ? __builtin_ctz(arg->swizzle) - 4 : 0; /* 32 bytes is 1 */
 
+    if (*arg->steps)
+        return SN_CU(err, TensorMapEncodeIm2col, map, types[__builtin_ctz(arg->element)], arg->rank,
+                     operand->value.pointer, operand->dims, operand->strides, arg->corners,
+                     arg->corners + 2, arg->box[0], arg->box[1],
+                     (uint32_t[]){1, arg->steps[0], arg->steps[1], 1}, 0, swizzle,
+                     SN_CU_MAP_L2_128B, 0);
     return SN_CU(err, TensorMapEncodeTiled, map, types[__builtin_ctz(arg->element)], arg->rank,
                  operand->value.pointer, operand->dims, operand->strides, arg->box, every, 0,
                  swizzle, SN_CU_MAP_L2_128B, 0);

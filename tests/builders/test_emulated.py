@@ -1,11 +1,8 @@
 """The compiler's own kernels, run on the host by tests/emulator, against the CPU reference."""
 
-import json
-
-import numpy as np
 import pytest
-from safetensors.numpy import save_file
 from support import graphs
+from support.emulated import LOOPS, build, check, draw_inputs, labels
 
 
 @pytest.fixture(scope="module")
@@ -15,34 +12,14 @@ def project(new_project):
     return project
 
 
-def check(project, graph, dtype="fp16", **axes):
-    project.write("g.json", graph)
-    matrix = {name: [size] for name, size in axes.items()} | {"dtype": [dtype], "arch": ["sm_80"]}
-    project.manifest({"m": {"graph": "g.json", "matrix": matrix}})
-    project.run("--splat", timeout=600)
-    (package,) = project.out.glob("*.snp")
-    plan = json.loads(project.run("inspect", "--json", package).stdout)["plan"]
-    dice, inputs = np.random.default_rng(0), {}
-    for port in plan["functions"][0]["inputs"]:
-        shape = [eval(extent, {}, axes) for extent in port["shape"]]
-        if port["name"] == "spans":
-            inputs["spans"] = np.sort(dice.integers(-2, axes["seq"] + axes["prefix"] + 3, shape))
-        elif port["dtype"] == "i64":
-            inputs[port["name"]] = (dice.random(shape) < 0.8).astype(np.int64)
-        else:
-            inputs[port["name"]] = dice.standard_normal(shape).astype(np.float16)
-    save_file(inputs, project.dir / "in.safetensors")
-    said = project.run("run", "--splat", "--input", "in.safetensors", "--check").stderr
-    assert "agree" in said
-    return plan
+@pytest.mark.parametrize("arch", LOOPS)
+def test_gemms_and_their_epilogues(project, arch):
+    check(project, graphs.GEMMS, arch=arch, rows=37)
 
 
-def test_gemms_and_their_epilogues(project):
-    check(project, graphs.GEMMS, rows=37)
-
-
-def test_attention(project):
-    check(project, graphs.attentions(32), "bf16", batch=2, seq=70, prefix=11)
+@pytest.mark.parametrize("arch", LOOPS)
+def test_attention(project, arch):
+    check(project, graphs.attentions(32), "bf16", arch, batch=2, seq=70, prefix=11)
 
 
 def test_norms(project):
@@ -54,6 +31,69 @@ def test_convolutions_and_pools(project):
     passing = {weight["names"][0] for weight in plan["weights"] if weight.get("passing")}
     assert {"stem.weight", "plain.weight", "variance"} <= passing
     assert not {"point.weight", "stem.bias"} & passing
+
+
+@pytest.mark.parametrize(
+    "arch, tiles",
+    [
+        ("sm_90a", {"same": "64x32 s9", "down": "128x128 s3 pair", "lopsided": "64x32 s4 split2"}),
+        ("sm_90", {"same": "128x128 w64x64 s2"}),
+    ],
+)
+def test_convolutions_read_their_images_in_place(project, arch, tiles):
+    pins = {"tiles": {arch: tiles}}
+    plan = check(project, graphs.CONVS, "fp16", arch, pins, batch=2, height=21, width=13)
+    assert sum(label.startswith("conv") for label in labels(plan)) == 4
+    assert [label for label in labels(plan) if label.startswith("rows")] == [
+        "rows 128",  # `raised`
+        "rows 192",  # the two pieces' moments
+        "rows 192",  # the norm
+    ]
+
+
+@pytest.mark.parametrize(
+    "arch, tiles",
+    [
+        ("sm_90a", {"gate": "128x256 s4 pair", "k": "64x32 s2 split2"}),
+        ("sm_90a", {"k": "64x192 s4"}),
+        ("sm_90", {"k": "128x128 w64x64 s2"}),
+    ],
+)
+def test_fp8_is_narrowed_by_the_kernel_that_makes_it(project, arch, tiles):
+    plan = check(project, graphs.BLOCK, "fp8", arch, {"tiles": {arch: tiles}}, rows=150)
+    assert labels(plan) == [
+        "norm 256",
+        "fp8 gemm 2x384x256",
+        "fp8 gemm 256x384",
+        "fp8 gemm 64+96x256",
+    ]
+
+
+def test_a_target_with_no_fp8_is_refused(project):
+    project.manifest({"m": {"graph": "bert"}}, matrix={"dtype": ["fp8"], "arch": ["sm_86"]})
+    assert "sm_86 has no fp8" in project.run(code=2).stderr
+
+
+def test_an_overflow_of_fp16_is_named_and_a_scale_mends_it(project):
+    nodes = [
+        graphs.linear("wide", "x", 64, 64),
+        graphs.node("mul", "wide", "wide", 1000),
+        graphs.linear("back", "wide", 64, 64),
+        graphs.node("add", "y", "back", "wide"),
+        graphs.node("layer_norm", "y", "y", eps=1e-5),
+    ]
+    graph, axes = graphs.graph(["rows"], {"x": ["rows", 64]}, nodes, ["y"]), {"rows": 9}
+    run = ["run", "--splat", "--input", "in.safetensors", "--check"]
+    draw_inputs(project, build(project, graph, axes=axes), axes, scale=100)
+    said = project.run(*run, code=1).stderr
+    assert "wide reached" in said and '"scales"' in said
+    build(project, graph, axes=axes, scales={"wide": 64})
+    assert "agree" in project.run(*run).stderr
+    project.manifest(
+        {"m": {"graph": "g.json", "scales": {"wied": 64}}},
+        matrix=axes | {"dtype": "fp16", "arch": "sm_90"},
+    )
+    assert 'did you mean "wide"' in project.run(code=2).stderr
 
 
 def test_general_ops(project):

@@ -19,7 +19,8 @@ static sn_status expand(const char *source, const char *config, const char *outp
     static const sn_axis axes[] = {
         {"batch", 2, 2}, {"seq", 1, 512}, {"prefix", 8, 99}, {"tokens", 32, 32}};
     sn_graph_file *written = SN_NEW(&arena, sn_graph_file, 1);
-    sn_graph_request request = {written, NULL, NULL, SN_F16, axes, 4, &output, output != NULL};
+    sn_graph_request request = {
+        written, NULL, NULL, SN_F16, axes, 4, .outputs = {&output, output != NULL}};
 
     if (*source == '{')
         SN_TRY(sn_json_parse(&written->doc, &arena, "g.json", source, strlen(source), &err));

@@ -118,7 +118,7 @@ def mixture():
 def test_the_kernels_agree_with_pytorch(project, make):
     sn_build.export(*make(), project.dir, dtype="fp16")
     project.emulated()
-    project.run("--arch=sm_80", timeout=600)
+    project.run("--arch=sm_90a", timeout=600)
     said = project.run("run", "model", "--expect", "example.safetensors").stderr
     assert "agrees" in said and "CPU" not in said
 

@@ -3,10 +3,11 @@
  * memory is the host's. Its kernels do nothing, unless tests/emulator compiled them for the host;
  * then they run, and it makes no graphs.
  *
- * STANDIN_CARDS lists capabilities, such as "80,90", and STANDIN_DRIVER is its version.
- * STANDIN_FAIL names a call that fails. STANDIN_LOG is a file that gets a line, with the card, for
- * each thing that is made. STANDIN_ROGUE, as "hang:N", "fault:N" or "wrong:N", is what a kernel
- * with N bytes of shared memory does; a wrong one also looks fast.
+ * STANDIN_CARDS lists capabilities, such as "80,90", and STANDIN_DRIVER is its version. STANDIN_SMS
+ * is a card's number of multiprocessors. STANDIN_FAIL names a call that fails. STANDIN_LOG is a
+ * file that gets a line, with the card, for each thing that is made. STANDIN_ROGUE, as "hang:N",
+ * "fault:N" or "wrong:N", is what a kernel with N bytes of shared memory does; a wrong one also
+ * looks fast.
  */
 #include <dlfcn.h>
 #include <elf.h>
@@ -18,6 +19,7 @@
 #include <unistd.h>
 
 #include "runtime/device/driver.h"
+#include "tests/emulator/map.h"
 
 #define EXPORT __attribute__((visibility("default")))
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
@@ -85,7 +87,7 @@ NOTHING(cuCtxSynchronize) NOTHING(cuModuleUnload) NOTHING(cuFuncSetAttribute)
 NOTHING(cuStreamDestroy_v2) NOTHING(cuStreamSynchronize) NOTHING(cuStreamWaitEvent)
 NOTHING(cuEventDestroy_v2) NOTHING(cuEventRecord) NOTHING(cuEventSynchronize)
 NOTHING(cuGraphDestroy) NOTHING(cuGraphAddDependencies_v2) NOTHING(cuGraphExecDestroy)
-NOTHING(cuGraphExecKernelNodeSetParams_v2) NOTHING(cuGraphUpload) NOTHING(cuTensorMapEncodeTiled)
+NOTHING(cuGraphExecKernelNodeSetParams_v2) NOTHING(cuGraphUpload) 
 NOTHING(cuGraphLaunch)
 MAKES(cuStreamCreate) MAKES(cuEventCreate)
 NOTHING(cuStreamBeginCapture_v2) NOTHING(cuStreamEndCapture) NOTHING(cuGraphExecChildGraphNodeSetParams)
@@ -98,8 +100,9 @@ DOES(cuDeviceGetCount, (int *out), for (*out = 0; capability_of(*out);) ++*out)
 DOES(cuDeviceGet, (int *out, int card), *out = card)
 DOES(cuDeviceGetName, (char *out, int size, int card), snprintf(out, (size_t)size, "Stand-in %d", card))
 DOES(cuDeviceTotalMem_v2, (size_t *out, int card), *out = (size_t)1 << 33)
+DOES(cuMemGetInfo_v2, (size_t *spare, size_t *total), *spare = (size_t)1 << 32; *total = (size_t)1 << 33)
 DOES(cuDeviceGetAttribute, (int *out, int which, int card),
-     *out = which == SN_CU_CAPABILITY_MAJOR ? capability_of(card) / 10 : which == SN_CU_CAPABILITY_MINOR ? capability_of(card) % 10 : 100)
+     *out = which == SN_CU_CAPABILITY_MAJOR ? capability_of(card) / 10 : which == SN_CU_CAPABILITY_MINOR ? capability_of(card) % 10 : getenv("STANDIN_SMS") ? (int)strtol(getenv("STANDIN_SMS"), NULL, 10) : 100)
 DOES(cuDevicePrimaryCtxRetain, (intptr_t *out, int card), *out = card + 1)
 DOES(cuCtxPushCurrent_v2, (intptr_t context), current[depth++] = (int)context - 1)
 DOES(cuCtxPopCurrent_v2, (intptr_t *out), *out = current[--depth] + 1)
@@ -163,6 +166,40 @@ EXPORT int cuLaunchKernelEx(const sn_cu_launch *launch, void (*run)(const void *
         pause();
     wrong = *rogue == 'w';
     return wrong ? 0 : UNKNOWN;
+}
+
+/* Refuses what the driver's manual rules out. */
+EXPORT int cuTensorMapEncodeTiled(emulated_map *map, int type, uint32_t rank, const char *base,
+                                  const uint64_t *dims, const uint64_t *strides,
+                                  const uint32_t *box, const uint32_t *steps, int interleave,
+                                  int swizzle)
+{
+    bool fits = (uintptr_t)base % 16 == 0 && (!swizzle || 2 * box[0] <= 16U << swizzle);
+
+    *map = (emulated_map){base, .rank = (uint8_t)rank, swizzle ? 16 << swizzle : 0};
+    for (uint32_t i = 0; i < rank; i++) {
+        map->strides[i] = i ? strides[i - 1] : 2;
+        map->dims[i] = (uint32_t)dims[i], map->box[i] = (uint16_t)box[i];
+        fits &= (!i || strides[i - 1] % 16 == 0) && box[i] && box[i] <= 256 && steps[i] <= 8;
+    }
+    return fits ? outcome("cuTensorMapEncodeTiled") : INVALID;
+}
+
+EXPORT int cuTensorMapEncodeIm2col(emulated_map *map, int type, uint32_t rank, const char *base,
+                                   const uint64_t *dims, const uint64_t *strides, const int *lower,
+                                   const int *upper, uint32_t channels, uint32_t pixels,
+                                   const uint32_t *steps, int interleave, int swizzle)
+{
+    int result = cuTensorMapEncodeTiled(map, type, rank, base, dims, strides,
+                                        (uint32_t[]){channels, pixels, 1, 1}, steps, 0, swizzle);
+
+    for (int i = 0; i < 2; i++) {
+        map->lower[i] = (int8_t)lower[i], map->upper[i] = (int8_t)upper[i];
+        map->steps[i] = (uint8_t)steps[1 + i];
+        if (map->lower[i] != lower[i] || map->upper[i] != upper[i])
+            result = INVALID;
+    }
+    return result;
 }
 
 EXPORT int cuMemcpy3DAsync_v2(const sn_cu_copy *copy)

@@ -118,6 +118,44 @@ IMAGES = graph(
 )
 
 
+# Each reads its image where it lies, and `joined` is never made.
+CONVS = graph(
+    ["batch", "height", "width"],
+    {"x": ["batch", "height", "width", 64], "skip": ["batch", "height", "width", 128]},
+    [
+        conv("same", "x", 64, 64, [3, 3], padding=[1] * 4),
+        node("add", "same", "same", "x"),
+        conv("down", "skip", 96, 128, [3, 3], stride=[2, 2], padding=[0, 1, 0, 1]),
+        conv("lopsided", "x", 32, 64, [2, 4], stride=[1, 3], dilation=[2, 1], padding=[2, 0, 1, 3]),
+        conv("few", "x", 3, 64, [3, 3], padding=[1] * 4),
+        node("add", "raised", "skip", 10),
+        node("concat", "joined", "x", "raised", axis=-1),
+        node("group_norm", "norm", "joined", {"gain": [192]}, {"bias": [192]}, groups=32, eps=1e-5),
+        conv("point", "joined", 32, 192, [1, 1]),
+    ],
+    ["same", "down", "lopsided", "few", "norm", "point"],
+)
+
+# In fp8 a norm, an epilogue and a kernel of its own each narrow what a product reads.
+BLOCK = graph(
+    ["rows"],
+    {"x": ["rows", 256]},
+    [
+        node("rms_norm", "u", "x", {"gain": [256]}, eps=1e-6),
+        linear("gate", "u", 384, 256, False),
+        linear("up", "u", 384, 256, False),
+        node("silu", "gate", "gate"),
+        node("mul", "gated", "gate", "up"),
+        linear("down", "gated", 256, 384),
+        node("add", "y", "x", "down"),
+        linear("both", "y", 160, 256),
+        node("slice", "k", "both", axis=1, stop=64),
+        node("slice", "v", "both", axis=1, start=64),
+    ],
+    ["k", "v"],
+)
+
+
 def heads(out, x, count, width):
     return node("reshape", out, x, shape=["batch", "seq", count, width])
 

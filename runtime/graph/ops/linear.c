@@ -35,4 +35,6 @@ static sn_status compute(const sn_computing *c)
     return SN_OK;
 }
 
-const sn_op sn_op_linear = {"linear", 2, 3, shape, compute};
+const sn_op sn_op_linear = {
+    "linear", 2,       3,
+    shape,    compute, .attributes = {{"precise", SN_ATTRIBUTE_BOOL, .fallback = "false"}}};

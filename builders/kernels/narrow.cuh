@@ -1,0 +1,71 @@
+/* Row programs' loads and stores of fewer than 16 bits: encoded weights in, and e4m3 out. */
+#pragma once
+
+#include "decode.h"
+#include "fragment.cuh"
+
+constexpr int FP8_BLOCK = 128;
+
+/* `index(row, column)` gives a run's place in the weight, which lies after its header. */
+template <u32 COLUMNS, class F, class Index>
+SN_DEVICE Values<F> expanded(const F &f, const real *weight, u32 rows, Index index)
+{
+    const sn_encoded encoded = {*(const sn_encoding *)weight, rows, COLUMNS,
+                                (const u8 *)weight + SN_ENCODED_HEADER};
+    Values<F> out = {};
+
+    SN_FOR (run, F::RUNS) {
+        u64 at = f.holds(run * RUN) ? index(f.row, f.column(run * RUN)) : 0;
+
+        if (encoded.encoding != SN_PLAIN)
+            sn_decode_run(out.x + run * RUN, &encoded, at);
+        else
+            SN_FOR (i, RUN)
+                out[run * RUN + i] = unpack(((const u32 *)encoded.bytes)[(at + i) / 2], i % 2);
+    }
+    return out;
+}
+
+SN_DEVICE u32 pack_fp8(const float *x, float scale)
+{
+    u16 pairs[2];
+
+    SN_FOR (i, 2)
+        asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;"
+            : "=h"(pairs[i])
+            : "f"(x[2 * i + 1] * scale), "f"(x[2 * i] * scale));
+    return pairs[0] | (u32)pairs[1] << 16;
+}
+
+/*
+ * Stores part of [rows, WIDTH] as e4m3. With BLOCKS, each FP8_BLOCK columns of a row are divided by
+ * a scale of their own, and the scales follow the bytes as f32 [WIDTH / FP8_BLOCK, rows].
+ */
+template <u32 WIDTH, bool BLOCKS, class F>
+SN_DEVICE void store_fp8(u8 *out, u32 rows, const F &f, const Values<F> &x)
+{
+    constexpr int LANES = F::STEP < FP8_BLOCK ? F::LANES : FP8_BLOCK / RUN;
+    constexpr int SIZE = BLOCKS ? cdiv(FP8_BLOCK, F::STEP) * RUN : RUN;
+
+    SN_FOR (block, F::SIZE / SIZE) {
+        bool there = f.live && f.holds(block * SIZE);
+        float most = 1e-20f, inverse = 1;
+
+        if constexpr (BLOCKS) {
+            SN_FOR (i, SIZE)
+                most = fmaxf(most, fabsf(x[block * SIZE + i]));
+            for (int bit = 1; bit < LANES; bit *= 2)
+                most = fmaxf(most, __shfl_xor_sync(ALL_LANES, most, bit));
+            inverse = 448 * fast_inverse(most);
+            if (there && threadIdx.x % LANES == 0)
+                ((float *)(out +
+                           (u64)rows *
+                               WIDTH))[(u64)(f.column(block * SIZE) / FP8_BLOCK) * rows + f.row] =
+                    most * (1 / 448.0f);
+        }
+        SN_FOR (run, SIZE / RUN)
+            if (int i = block * SIZE + run * RUN; there)
+                *(uint2 *)(out + (u64)f.row * WIDTH + f.column(i)) = {
+                    pack_fp8(x.x + i, inverse), pack_fp8(x.x + i + 4, inverse)};
+    }
+}

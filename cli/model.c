@@ -21,10 +21,20 @@ static sn_status add_axis(sn_model_choice *choice, sn_words *filters, sn_cli *cl
 {
     sn_catalogue all = {0};
     sn_coordinate value;
+    bool sides;
 
     SN_TRY(sn_cli_refuse(cli, sn_coordinate_parse(&value, cli->arena, name, text, err)));
-    if (cJSON_IsNumber(value.json))
+    sides =
+        !strcmp(name, "dims") && cJSON_IsArray(value.json) && cJSON_GetArraySize(value.json) == 2;
+    if (sides || cJSON_IsNumber(value.json))
         SN_TRY(sn_model_catalogue(&all, cli, choice, err));
+    if (sides && all.count && all.offers->package &&
+        sn_axes_find(&all.offers->extents, "height") >= 0) {
+        for (const cJSON *side = value.json->child; side; side = side->next)
+            *SN_PUSH(cli->arena, choice->axes, choice->axis_count) =
+                (sn_binding){side->next ? "height" : "width", (int64_t)side->valuedouble};
+        return SN_OK;
+    }
     if (all.count && sn_axes_find(&all.offers->extents, name) >= 0)
         *SN_PUSH(cli->arena, choice->axes, choice->axis_count) =
             (sn_binding){name, (int64_t)value.json->valuedouble};

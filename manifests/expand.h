@@ -26,6 +26,7 @@ typedef struct sn_graph_request {
     sn_dtype dtype;
     const sn_axis *axes; /* the matrix's, but for dtype and arch; `pad` comes from the file */
     size_t axis_count;
+    bool gguf; /* the weights are a GGUF file, whose names and layouts may differ */
     sn_words functions, outputs; /* the only ones to keep; all when there are none */
 } sn_graph_request;
 

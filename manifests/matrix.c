@@ -37,7 +37,7 @@ static sn_status read_value(sn_matrix_axis *axis, sn_arena *arena, const sn_json
     int64_t min, max;
 
     SN_TRY(sn_coordinate_read(value, arena, axis->name, doc, node, err));
-    if (!strcmp(axis->name, "dims") &&
+    if (!strcmp(axis->name, "dims") && !cJSON_IsObject(value->json) &&
         (!cJSON_IsArray(value->json) || cJSON_GetArraySize(value->json) != 2 ||
          value->json->child->valuedouble < 1 || value->json->child->next->valuedouble < 1))
         return sn_json_fail(err, doc, node,

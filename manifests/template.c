@@ -82,7 +82,8 @@ static bool add_part(sn_buf *out, const sn_artifact *artifact, const char *name)
     const char *part = strrchr(name, '.');
 
     if (dims && (!strcmp(name, "height") || !strcmp(name, "width")))
-        return add_number(out, cJSON_GetArrayItem(dims->json, *name == 'w'));
+        return cJSON_IsArray(dims->json) &&
+               add_number(out, cJSON_GetArrayItem(dims->json, *name == 'w'));
     for (size_t i = 0; part && i < artifact->axis_count; i++) {
         const sn_coordinate *value = artifact->axes[i];
 

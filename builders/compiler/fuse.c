@@ -234,7 +234,7 @@ static void fuse_into(fusion *f, const sn_node *node, const want *w)
         if (sn_row_op_nests(&use))
             part->span = part->span > width ? part->span : width;
         else if (op->fusing == SN_FUSE_ROTATION)
-            whole = 1;
+            whole |= 1;
         else
             part->whole_row = true, whole = ends_a_product(node->inputs[0]);
     }

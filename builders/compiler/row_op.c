@@ -178,6 +178,16 @@ static sn_place reads_rope(const sn_use *use, size_t at)
     return sn_place_inner(use->arena, token, sn_size_span(use->arena, x, 1, 2));
 }
 
+static sn_place reads_rotate(const sn_use *use, size_t at)
+{
+    const sn_value *x = use->node->inputs[0];
+    sn_place token = sn_place_outer(use->arena, use->place, sn_size_span(use->arena, x, 2, 4));
+
+    return at ? sn_place_join(use->arena, column_of(use),
+                              sn_place_inner(use->arena, token, sn_size_span(use->arena, x, 1, 2)))
+              : use->place;
+}
+
 /* Each column's angle per position. A pair's columns are `distance` apart. */
 static const char *frequencies(sn_row_writer *w, const sn_use *use, int64_t distance)
 {
@@ -194,16 +204,26 @@ static const char *frequencies(sn_row_writer *w, const sn_use *use, int64_t dist
                        true);
 }
 
+/* The text of the `i`th column's angle. */
+static const char *angle_of(sn_row_writer *w, const sn_use *use, int64_t distance)
+{
+    const char *position;
+    sn_place at;
+
+    if (use->node->inputs[1]->dtype == SN_F32)
+        return sn_arena_printf(w->arena, "%s[i]", sn_row_input(w, use, 1));
+    at = reads_rope(use, 1);
+    position = sn_row_floats(w, sn_row_integer(w, use->node->inputs[1], at), sn_place_gait(at));
+    return sn_arena_printf(w->arena, "%s[i] * %s[i]", position, frequencies(w, use, distance));
+}
+
 static const char *write_rope(sn_row_writer *w, const sn_use *use)
 {
     const sn_node *node = use->node;
     int64_t distance = strcmp(sn_node_text(node, "pairing"), "halves") ? 1 : width_of(use) / 2;
-    sn_place at = reads_rope(use, 1),
-             pair = sn_place_inner(w->arena, use->place, sn_size_of(2 * distance));
+    sn_place pair = sn_place_inner(w->arena, use->place, sn_size_of(2 * distance));
     const char *column = sn_place_index(w->arena, pair), *x = sn_row_input(w, use, 0), *partner;
-    const char *position =
-        sn_row_floats(w, sn_row_integer(w, node->inputs[1], at), sn_place_gait(at));
-    const char *frequency = frequencies(w, use, distance);
+    const char *angle = angle_of(w, use, distance);
 
     if (sn_row_op_nests(use)) {
         partner = sn_row_all(w, "partners<%" PRId64 ">(%s)", distance, x);
@@ -218,8 +238,8 @@ static const char *write_rope(sn_row_writer *w, const sn_use *use)
             sn_place_join(w->arena, sn_place_under(w->arena, (sn_place){0}, other, both, SN_WILD),
                           row));
     }
-    return sn_row_each(w, "rotate(%s[i], %s[i], %s[i] * %s[i], %s >= %" PRId64 "u)", x, partner,
-                       position, frequency, column, distance);
+    return sn_row_each(w, "rotate(%s[i], %s[i], %s, %s >= %" PRId64 "u)", x, partner, angle, column,
+                       distance);
 }
 
 static const sn_row_op arithmetic = {NULL, SN_FUSE_ONCE, 0, sn_row_reads_broadcast,
@@ -236,6 +256,7 @@ static const sn_row_op ops[] = {
     {"layer_norm", SN_FUSE_NORM, 0, reads_columns, write_norm},
     {"rms_norm", SN_FUSE_NORM, 0, reads_columns, write_norm},
     {"rope", SN_FUSE_ROTATION, 0, reads_rope, write_rope},
+    {"rotate", SN_FUSE_ROTATION, 2, reads_rotate, write_rope},
 };
 
 const sn_row_op *sn_row_op_find(const sn_node *node)

@@ -1,5 +1,6 @@
 /* The ops that have no kernel, each in terms of those that do. */
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "builders/compiler/spell.h"
@@ -87,6 +88,20 @@ static value softmax(sn_redraft *r, value x, int axis)
 static value spell_softmax(sn_redraft *r, const sn_node *node, const value *in)
 {
     return sn_redraft_cast(r, softmax(r, in[0], in[0]->rank - 1), node->outputs[0]->dtype);
+}
+
+static value spell_timestep(sn_redraft *r, const sn_node *node, const value *in)
+{
+    double half = sn_node_number(node, "width") / 2;
+    value x =
+        sn_redraft_cast(r, sn_redraft_op(r, "arange", NULL, 0, "\"count\":\"%.0f\"", half), SN_F32);
+
+    x = SN_PLAIN(r, "mul", x, sn_redraft_number(r, -log(SN_TIME_PERIOD)));
+    x = SN_PLAIN(r, "exp", SN_PLAIN(r, "div", x, sn_redraft_number(r, half)));
+    x = SN_PLAIN(r, "mul", sn_redraft_shaped(r, "reshape", in[0], in[0], in[0]->rank, 1), x);
+    x = sn_redraft_op(r, "concat", SN_IN(SN_PLAIN(r, "cos", x), SN_PLAIN(r, "sin", x)),
+                      "\"axis\":-1");
+    return sn_redraft_cast(r, x, node->outputs[0]->dtype);
 }
 
 /* Attention */
@@ -195,6 +210,7 @@ static const struct spelling {
     {"group_norm", sn_spell_group_norm},
     {"slice", spell_part, is_part},
     {"softmax", spell_softmax},
+    {"timestep", spell_timestep},
     {"sum", spell_reduction, is_short},
     {"mean", spell_reduction, is_short},
     {"max", spell_reduction, is_short},

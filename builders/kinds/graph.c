@@ -77,11 +77,11 @@ static sn_status load_files(sn_graph_request *request, const sn_task *task, sn_e
                          err);
 }
 
-/* `dims` stands for two axes: a pair of numbers, or one number or range for both. */
+/* `dims` stands for two axes: a pair of numbers, or one range for both. */
 static size_t read_dims(sn_axis *out, const sn_coordinate *dims)
 {
     static const char *const sides[] = {"height", "width"};
-    bool pair = cJSON_IsArray(dims->json) && cJSON_GetArraySize(dims->json) == 2;
+    bool pair = cJSON_IsArray(dims->json);
 
     for (int i = 0; i < 2; i++) {
         out[i].name = sides[i];
@@ -98,14 +98,19 @@ static bool is_fp8(const sn_task *task)
     return !strcmp(sn_artifact_axis(task->item->artifact, "dtype")->text, "fp8");
 }
 
+static bool is_gguf(const sn_task *task)
+{
+    const char *weights = sn_template_get(task->arena, &task->scope, "weights");
+
+    return weights && sn_shards_is_gguf(sn_url_redact(task->arena, weights));
+}
+
 /* A GGUF file is quantised as a rule, so that is its default. */
 static bool is_quantized(const sn_task *task)
 {
     const cJSON *said = sn_task_get(task, "quantized");
-    const char *weights = sn_template_get(task->arena, &task->scope, "weights");
 
-    return said ? cJSON_IsTrue(said)
-                : weights && sn_shards_is_gguf(sn_url_redact(task->arena, weights));
+    return said ? cJSON_IsTrue(said) : is_gguf(task);
 }
 
 static sn_status read_axes(sn_graph_request *request, const sn_task *task, sn_error *err)
@@ -142,6 +147,7 @@ sn_status sn_graph_task_request(sn_graph_request *out, const sn_task *task, sn_e
     sn_status st;
 
     *out = (sn_graph_request){
+        .gguf = is_gguf(task),
         .functions = sn_template_list(task->arena, &task->scope, sn_task_get(task, "functions")),
         .outputs = sn_template_list(task->arena, &task->scope, sn_task_get(task, "outputs"))};
     SN_TRY(sn_task_blame(task, "matrix", read_axes(out, task, err), err));
@@ -225,6 +231,7 @@ static sn_status key_graph(sn_key *key, const sn_task *task, sn_error *err)
     key_members(key, task, "the pin of", sn_graph_task_target(task).pins);
     key_members(key, task, "the tuning of", tuned);
     key_members(key, task, "the scale of", sn_task_get(task, "scales"));
+    sn_key_add(key, "gguf", request.gguf ? "true" : "false");
     sn_key_add(key, "quantized", is_quantized(task) ? "true" : "false");
     sn_task_key(key, task, "functions");
     sn_task_key(key, task, "outputs");

@@ -1,3 +1,4 @@
+#include <fts.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,8 +30,10 @@ static sn_status read_repo(sn_init *init, sn_init_model *model, sn_build *build,
     for (size_t i = 0; i < snapshot.count; i++)
         sn_words_add(&names, init->arena, snapshot.files[i].path);
     model->name = sn_path_name(place.repo);
-    model->config = sn_url_join(init->arena, snapshot.url, "config.json");
-    if (!build->options.splat) {
+    model->files = sn_words_has(names, SN_INIT_PIPELINE) ? names : (sn_words){0};
+    model->config = sn_url_join(init->arena, snapshot.url,
+                                model->files.count ? SN_INIT_PIPELINE : "config.json");
+    if (!model->files.count) {
         SN_TRY(sn_shards_choose(&model->weights, names, url, err));
         model->weights = sn_url_join(init->arena, snapshot.url, model->weights);
     }
@@ -49,6 +52,23 @@ static const char *from_manifest(const sn_cli *cli, const char *here, const char
                : sn_path_relative(cli->arena, folder, whole);
 }
 
+static sn_words list_parts(sn_arena *arena, const char *folder)
+{
+    FTS *walk = fts_open((char *[]){(char *)folder, NULL}, FTS_LOGICAL | FTS_NOSTAT, NULL);
+    sn_words files = {0};
+
+    sn_words_add(&files, arena, SN_INIT_PIPELINE);
+    for (FTSENT *entry; walk && (entry = fts_read(walk));)
+        if (entry->fts_level == 2) {
+            sn_words_add(&files, arena,
+                         sn_path_join(arena, entry->fts_parent->fts_name, entry->fts_name));
+            fts_set(walk, entry, FTS_SKIP);
+        }
+    if (walk)
+        fts_close(walk);
+    return files;
+}
+
 static sn_status read_local(sn_init *init, sn_init_model *model, const sn_cli *cli,
                             const char *source, sn_error *err)
 {
@@ -59,7 +79,8 @@ static sn_status read_local(sn_init *init, sn_init_model *model, const sn_cli *c
 
     if (stat(source, &info) || !getcwd(here, PATH_MAX))
         return sn_fail_errno(err, "cannot read %s (a model on the Hub is hf://ORG/NAME)", source);
-    if (S_ISDIR(info.st_mode))
+    if (S_ISDIR(info.st_mode) &&
+        access(config = sn_path_join(cli->arena, source, SN_INIT_PIPELINE), F_OK))
         config = sn_path_join(cli->arena, source, "config.json");
     folder = sn_path_folder(cli->arena, config);
     SN_TRY(sn_json_load(&init->config, cli->arena, config, err));
@@ -68,6 +89,10 @@ static sn_status read_local(sn_init *init, sn_init_model *model, const sn_cli *c
     model->name =
         sn_path_name(sn_path_normalise(cli->arena, sn_path_join(cli->arena, here, folder)));
     model->config = from_manifest(cli, here, config);
+    if (!strcmp(sn_path_name(config), SN_INIT_PIPELINE)) {
+        model->files = list_parts(cli->arena, folder);
+        return SN_OK;
+    }
     if (sn_shards_list(&files, cli->arena, folder, err) && files.count)
         return err->status;
     if (files.count)
@@ -98,8 +123,7 @@ static bool spot_hip(void *found, const char *line)
 static sn_status draft_sdxl(const cJSON **out, const sn_init *init, const sn_cli *cli,
                             sn_error *err)
 {
-    sn_init_sdxl options = {sn_cli_value(cli, "bucket"), NULL, iree_version(cli->arena),
-                            cli->splat};
+    sn_init_sdxl options = {sn_cli_value(cli, "bucket"), NULL, iree_version(cli->arena)};
     sn_buf flags = {0};
     cJSON *root = NULL, *model;
     sn_status st = sn_cli_flag(cli, "flagfile")
@@ -176,7 +200,7 @@ static sn_status write_manifest(sn_cli *cli, sn_build *build, const cJSON *root,
 
 static sn_status run(sn_cli *cli, sn_error *err)
 {
-    sn_init init = {cli->arena, NULL, cli->filter, err};
+    sn_init init = {cli->arena, NULL, cli->filter, err, cli->splat};
     const char *source = cli->operands.items[0];
     sn_init_model model = {0};
     sn_build_options options;
@@ -200,9 +224,9 @@ static sn_status run(sn_cli *cli, sn_error *err)
     for (size_t i = 0; model.target && i < init.matrix.archs.count; i++)
         if (!strcmp(init.matrix.archs.items[i], "native"))
             init.matrix.archs.items[i] = model.target;
-    SN_TRY(sn_cli_refuse(cli, sn_init_is_shortfin(init.config)
-                                  ? draft_sdxl(&root, &init, cli, err)
-                                  : sn_init_transformer(&root, &init, &model)));
+    SN_TRY(sn_cli_refuse(cli, sn_init_is_shortfin(init.config) ? draft_sdxl(&root, &init, cli, err)
+                              : model.files.count ? sn_init_diffusers(&root, &init, &model)
+                                                  : sn_init_transformer(&root, &init, &model)));
     return write_manifest(cli, build, root, err);
 }
 
@@ -212,7 +236,7 @@ const sn_verb sn_verb_init = {
     1,
     1,
     "write a manifest for a model",
-    "SOURCE is hf://ORG/NAME, a folder with config.json and safetensors, or a shortfin SDXL "
+    "SOURCE is hf://ORG/NAME, a folder that transformers or diffusers saved, or a shortfin SDXL "
     "config.\n"
     "--arch and --axis set the matrix, and take lists with commas. --model names the model, or of "
     "SDXL\nchooses parts.",

@@ -175,6 +175,7 @@ sn_status sn_expand_config(sn_frame *frame)
     const cJSON *root = sn_expand_config_root(x->request), *list;
     int64_t truth;
 
+    sn_frame_define(frame, "gguf", sn_term_number(x->arena, x->request->gguf));
     if (doc)
         SN_TRY(sn_json_object(&root, doc, root, NULL, x->err));
     SN_TRY(sn_expand_object(&list, x, x->doc->root, "config"));

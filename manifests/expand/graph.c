@@ -36,7 +36,7 @@ static sn_status optional_int(int64_t *out, const sn_frame *frame, const cJSON *
 
 static sn_status read_limits(sn_axis *out, const sn_frame *frame, const cJSON *entry)
 {
-    static const char *const keys[] = {"about", "min", "max", "default", "pad", NULL};
+    static const char *const keys[] = {"about", "min", "max", "default", "pad", "multiple", NULL};
     const sn_expander *x = frame->x;
 
     *out = (sn_axis){entry->string, 1, INT32_MAX};
@@ -56,9 +56,11 @@ static sn_status read_axis(sn_axis *out, const sn_frame *frame, const cJSON *ent
 {
     const sn_expander *x = frame->x;
     const sn_axis *given = NULL;
+    int64_t multiple = 1;
     sn_axis limits;
 
     SN_TRY(read_limits(&limits, frame, entry));
+    SN_TRY(optional_int(&multiple, frame, entry, "multiple"));
     for (size_t i = 0; i < x->request->axis_count; i++)
         if (!strcmp(x->request->axes[i].name, limits.name))
             given = &x->request->axes[i];
@@ -74,6 +76,11 @@ static sn_status read_axis(sn_axis *out, const sn_frame *frame, const cJSON *ent
                        "%s is %lld, but with this config the graph %s takes %lld to %lld",
                        out->name, (long long)(out->min < limits.min ? out->min : out->max),
                        x->doc->name, (long long)limits.min, (long long)limits.max);
+    if (multiple > 1 && (out->min % multiple || out->max % multiple))
+        return sn_fail(x->err, SN_ERR_INVALID,
+                       "%s is %lld, but the graph %s takes multiples of %lld", out->name,
+                       (long long)(out->min % multiple ? out->min : out->max), x->doc->name,
+                       (long long)multiple);
     return SN_OK;
 }
 

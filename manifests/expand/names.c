@@ -29,21 +29,29 @@ const char *sn_frame_path(const sn_frame *frame, const char *name)
     return sn_arena_printf(frame->x->arena, "%s.%s", frame->module, name);
 }
 
-/* `to` with its star replaced by what the star in `from` matches; NULL if `name` does not match. */
+/*
+ * `to` with each star replaced by what the same star in `from` matches, which is the least that
+ * lets the text after it follow. NULL if `name` does not match.
+ */
 static const char *rewrite(sn_arena *arena, const char *name, const char *from, const char *to)
 {
-    size_t head = strcspn(from, "*"), to_head = strcspn(to, "*"), length = strlen(name), tail;
+    size_t head = strcspn(from, "*"), to_head = strcspn(to, "*"), between;
+    const char *end, *rest;
 
     if (!from[head])
         return strcmp(name, from) ? NULL : to;
-    tail = strlen(from + head + 1);
-    if (length <= head + tail || strncmp(name, from, head) != 0 ||
-        strcmp(name + length - tail, from + head + 1) != 0)
+    if (strncmp(name, from, head) != 0)
         return NULL;
-    if (!to[to_head])
-        return to;
-    return sn_arena_printf(arena, "%.*s%.*s%s", (int)to_head, to, (int)(length - head - tail),
-                           name + head, to + to_head + 1);
+    name += head, from += head + 1;
+    if (strlen(name) <= (between = strcspn(from, "*")))
+        return NULL;
+    end = from[between] ? memmem(name + 1, strlen(name + 1), from, between)
+                        : name + strlen(name) - between;
+    if (!end || !(rest = rewrite(arena, end, from, to + to_head + !!to[to_head])))
+        return NULL;
+    return to[to_head] ? sn_arena_printf(arena, "%.*s%.*s%s", (int)to_head, to, (int)(end - name),
+                                         name, rest)
+                       : to;
 }
 
 /* An alias applies to the names that the aliases before it gave, too. */

@@ -118,6 +118,24 @@ static sn_status take_from_list(double *out, const sn_frame *frame, const char *
     return SN_OK;
 }
 
+/* Takes size(VALUE, DIMENSION) off the front of the text. */
+static sn_status take_size(const char **out, const sn_frame *frame, const char **at)
+{
+    const sn_value *value;
+    const char *name;
+    double dimension;
+
+    *at += strlen("size(");
+    SN_TRY(take_until(&name, frame, at, ','));
+    SN_TRY(take_number(&dimension, frame, at, ')'));
+    if (!frame->values || !(value = sn_map_get(frame->values, name)))
+        return sn_fail(frame->x->err, SN_ERR_INVALID, "no value here is called \"%s\"", name);
+    if (dimension >= value->rank || dimension < -value->rank)
+        return sn_fail(frame->x->err, SN_ERR_INVALID, "%s has no dimension %.0f", name, dimension);
+    *out = value->shape[((int)dimension + value->rank) % value->rank].text;
+    return SN_OK;
+}
+
 /* Writes each term's value in place of its name, which leaves only the axes. */
 static sn_status substitute(sn_buf *out, const sn_frame *frame, const char *at)
 {
@@ -125,9 +143,15 @@ static sn_status substitute(sn_buf *out, const sn_frame *frame, const char *at)
         size_t length = sn_expr_name_length(at);
         const sn_term *term = length ? find_term(frame, at, length) : NULL;
 
+        const char *extent;
         double number;
 
-        if (length && (at[length] == '[' || !strncmp(at, "len(", 4) || !strncmp(at, "has(", 4))) {
+        if (!strncmp(at, "size(", 5)) {
+            SN_TRY(take_size(&extent, frame, &at));
+            sn_buf_printf(out, "%s", sn_dim_operand(frame->x->arena, extent));
+            length = 0;
+        } else if (length &&
+                   (at[length] == '[' || !strncmp(at, "len(", 4) || !strncmp(at, "has(", 4))) {
             SN_TRY(take_from_list(&number, frame, &at));
             sn_buf_printf(out, "(%.0f)", number);
             length = 0;

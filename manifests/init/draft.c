@@ -39,3 +39,30 @@ const char *sn_init_word(sn_arena *arena, const char *text)
             *c = '_';
     return *word ? word : "model";
 }
+
+sn_status sn_init_set_axis(cJSON *matrix, const sn_init *init, const char *axis, const char *usual)
+{
+    cJSON *values;
+
+    SN_TRY(sn_init_axis(&values, init, axis));
+    if (!sn_json_get(matrix, axis))
+        cJSON_AddItemToObject(matrix, axis,
+                              values ? cJSON_Duplicate(values, true) : cJSON_Parse(usual));
+    return SN_OK;
+}
+
+sn_status sn_init_set_arch(cJSON *matrix, const sn_init *init, const sn_init_model *model)
+{
+    return sn_init_set_axis(matrix, init, "arch",
+                            model->target ? sn_arena_printf(init->arena, "[\"%s\"]", model->target)
+                                          : "[\"sm_80\", \"sm_90a\"]");
+}
+
+cJSON *sn_init_root(const sn_init *init, const sn_init_model *model)
+{
+    cJSON *root = sn_json_new(init->arena);
+
+    cJSON_AddStringToObject(root, "name", sn_init_word(init->arena, model->name));
+    cJSON_AddStringToObject(root, "version", "1");
+    return root;
+}

@@ -274,9 +274,9 @@ static sn_status add_module(const sdxl *s, int which)
 static void add_weights(const sdxl *s, int which)
 {
     const part *p = &s->parts[which];
-    const char *file = sn_arena_printf(
-        s->arena, s->options->splat ? "%s_splat_%s.irpa" : "{name}_%s_dataset_%s.irpa", p->label,
-        p->dtype);
+    const char *file =
+        sn_arena_printf(s->arena, s->init->splat ? "%s_splat_%s.irpa" : "{name}_%s_dataset_%s.irpa",
+                        p->label, p->dtype);
 
     if (p->chosen)
         cJSON_AddStringToObject(add_model(s, which, "_weights", file), "url",

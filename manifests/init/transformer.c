@@ -40,18 +40,6 @@ static const char *dtype_of(const sn_init *init, const struct family *family)
     return saved && !strcmp(saved, "float16") ? "fp16" : "bf16";
 }
 
-/* The command line's values, or else those of the JSON list `usual`. */
-static sn_status set_axis(cJSON *matrix, const sn_init *init, const char *axis, const char *usual)
-{
-    cJSON *values;
-
-    SN_TRY(sn_init_axis(&values, init, axis));
-    if (!sn_json_get(matrix, axis))
-        cJSON_AddItemToObject(matrix, axis,
-                              values ? cJSON_Duplicate(values, true) : cJSON_Parse(usual));
-    return SN_OK;
-}
-
 static sn_status set_matrix(cJSON *matrix, const sn_init *init, const sn_init_model *model,
                             const struct family *family)
 {
@@ -63,34 +51,30 @@ static sn_status set_matrix(cJSON *matrix, const sn_init *init, const sn_init_mo
     SN_TRY(sn_graph_file_load(&request.file, arena, family->type, ".", init->err));
     SN_TRY(sn_graph_expand(&graph, arena, &request, init->err));
     SN_TRY(sn_graph_axis_limits(&seq, arena, &request, "seq", init->err));
-    SN_TRY(set_axis(matrix, init, "batch",
-                    sn_arena_printf(arena, "[1, {\"min\": 1, \"max\": %d}]", MOST_BATCH)));
-    SN_TRY(set_axis(matrix, init, "seq",
-                    sn_arena_printf(arena, "[%lld, {\"min\": 1, \"max\": %lld}]",
-                                    (long long)(seq.max < USUAL_SEQ ? seq.max : USUAL_SEQ),
-                                    (long long)seq.max)));
-    SN_TRY(set_axis(matrix, init, "dtype",
-                    sn_arena_printf(arena, "[\"%s\"]", dtype_of(init, family))));
-    SN_TRY(set_axis(matrix, init, "arch",
-                    model->target ? sn_arena_printf(arena, "[\"%s\"]", model->target)
-                                  : "[\"sm_80\", \"sm_90a\"]"));
+    SN_TRY(sn_init_set_axis(matrix, init, "batch",
+                            sn_arena_printf(arena, "[1, {\"min\": 1, \"max\": %d}]", MOST_BATCH)));
+    SN_TRY(sn_init_set_axis(matrix, init, "seq",
+                            sn_arena_printf(arena, "[%lld, {\"min\": 1, \"max\": %lld}]",
+                                            (long long)(seq.max < USUAL_SEQ ? seq.max : USUAL_SEQ),
+                                            (long long)seq.max)));
+    SN_TRY(sn_init_set_axis(matrix, init, "dtype",
+                            sn_arena_printf(arena, "[\"%s\"]", dtype_of(init, family))));
+    SN_TRY(sn_init_set_arch(matrix, init, model));
     for (size_t i = 0; i < init->matrix.axes.count; i++) {
         const char *text = init->matrix.axes.items[i];
 
-        SN_TRY(set_axis(matrix, init, sn_arena_printf(arena, "%.*s", (int)strcspn(text, "="), text),
-                        "[]"));
+        SN_TRY(sn_init_set_axis(
+            matrix, init, sn_arena_printf(arena, "%.*s", (int)strcspn(text, "="), text), "[]"));
     }
     return SN_OK;
 }
 
 sn_status sn_init_transformer(const cJSON **out, const sn_init *init, const sn_init_model *model)
 {
-    cJSON *root = sn_json_new(init->arena), *entry;
+    cJSON *root = sn_init_root(init, model), *entry;
     const struct family *family;
 
     SN_TRY(find_family(&family, init));
-    cJSON_AddStringToObject(root, "name", sn_init_word(init->arena, model->name));
-    cJSON_AddStringToObject(root, "version", "1");
     entry = cJSON_AddObjectToObject(cJSON_AddObjectToObject(root, "models"),
                                     init->matrix.models.count ? init->matrix.models.items[0]
                                                               : family->role);

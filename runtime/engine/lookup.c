@@ -131,6 +131,16 @@ static sn_status find_port(sn_found *out, const lookup *l, const sn_port *port)
     return SN_OK;
 }
 
+/* GGUF's tools drop the leading extents of 1. */
+static void restore_rank(sn_tensor *tensor, const sn_port *port)
+{
+    for (int missing;
+         (missing = port->rank - tensor->rank) > 0 && port->shape[missing - 1].number == 1;) {
+        memmove(tensor->shape + 1, tensor->shape, (size_t)tensor->rank++ * sizeof *tensor->shape);
+        tensor->shape[0] = 1;
+    }
+}
+
 static sn_status check_found(const lookup *l, const sn_found *found, const sn_port *port)
 {
     const sn_tensor *tensor = &found->tensor, wanted = sn_port_fixed(port);
@@ -170,6 +180,8 @@ sn_status sn_weights_find(sn_bound *bound, const sn_engine *engine, const sn_wei
         SN_TRY(open_source(&l));
     for (size_t i = 0; i < ports->count; i++) {
         SN_TRY(find_port(&bound->found[i], &l, &ports->items[i]));
+        if (bound->found[i].file)
+            restore_rank(&bound->found[i].tensor, &ports->items[i]);
         if (bound->found[i].tensor.name)
             SN_TRY(check_found(&l, &bound->found[i], &ports->items[i]));
         missing += !bound->found[i].tensor.name;

@@ -82,5 +82,7 @@ typedef struct sn_window {
 /* Of a `conv`, whose weight gives the size, or with NULL for that of a `windows`. */
 sn_window sn_node_window(const sn_node *node, const int64_t *size);
 
+enum { SN_TIME_PERIOD = 10000 }; /* the ratio that the frequencies of a `timestep` span */
+
 /* The angle per position of pair `pair` in a head of `width`, rounded as PyTorch rounds it. */
 float sn_rope_frequency(double theta, int64_t width, int64_t pair);

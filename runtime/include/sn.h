@@ -157,6 +157,14 @@ SN_API sn_status sn_engine_predict(sn_memory *out, sn_engine *engine, const sn_b
                                    size_t axis_count, sn_error *err);
 
 /*
+ * Gives a tensor, whose dtype and shape are set, room where the engine runs, so that results can go
+ * from call to call with no copy and no CUDA of the caller's. On the CPU floats become f32.
+ */
+SN_API sn_status sn_engine_allocate(sn_tensor *tensor, sn_engine *engine, sn_error *err);
+/* Waits for the card's work, and frees that room. It must come before the engine is closed. */
+SN_API void sn_engine_release(sn_tensor *tensor, sn_engine *engine);
+
+/*
  * Weights
  */
 

@@ -5,6 +5,8 @@
 #define PY_SSIZE_T_CLEAN
 #include "runtime/python/dlpack.h"
 
+#include <stdlib.h>
+
 #include "runtime/base/arena.h"
 #include "runtime/python/graph_run.h"
 
@@ -48,6 +50,18 @@ static PyObject *none_if(bool ok)
         return (*out = PyCapsule_GetPointer(handle, #kind)) != NULL;                               \
     }
 
+typedef struct room {
+    sn_tensor tensor;
+    sn_engine *engine;
+} room;
+
+static void release_room(room *own)
+{
+    sn_engine_release(&own->tensor, own->engine);
+    free(own);
+}
+
+HANDLE(room, release_room)
 HANDLE(engine, sn_engine_close)
 HANDLE(weights, sn_weights_free)
 HANDLE(context, sn_context_free)
@@ -219,6 +233,37 @@ static PyObject *weights_replace(PyObject *args, sn_arena *arena)
     return none_if(
         (own ? as_engine : as_weights)(handle, &pointer) &&
         CALL(sn_weights_replace(own ? sn_engine_weights(pointer) : pointer, &source, &err)));
+}
+
+static PyObject *room_create(PyObject *module, PyObject *args)
+{
+    room made = {0}, *own;
+    sn_tensor *tensor = &made.tensor;
+    PyObject *shape;
+
+    (void)module;
+    if (!PyArg_ParseTuple(args, "O&iO!", as_engine, &made.engine, &tensor->dtype, &PyTuple_Type,
+                          &shape))
+        return NULL;
+    for (; tensor->rank < SN_MAX_RANK && tensor->rank < PyTuple_Size(shape); tensor->rank++)
+        tensor->shape[tensor->rank] = PyLong_AsLongLong(PyTuple_GetItem(shape, tensor->rank));
+    if (!(own = malloc(sizeof *own)))
+        return PyErr_NoMemory();
+    *own = made;
+    if (CALL(sn_engine_allocate(&own->tensor, own->engine, &err)))
+        return wrap(own, "room", free_room, PyTuple_GetItem(args, 0));
+    free(own);
+    return NULL;
+}
+
+static PyObject *room_lend(PyObject *module, PyObject *handle)
+{
+    room *own;
+
+    (void)module;
+    return as_room(handle, (void **)&own)
+               ? sn_dlpack_make(&own->tensor, sn_engine_device(own->engine), handle)
+               : NULL;
 }
 
 static PyObject *context_create(PyObject *module, PyObject *handle)
@@ -450,6 +495,8 @@ static PyMethodDef methods[] = {
     {"engine_predict", engine_predict_in_arena, METH_VARARGS},
     {"weights_create", weights_create_in_arena, METH_VARARGS},
     {"weights_replace", weights_replace_in_arena, METH_VARARGS},
+    {"room_create", room_create, METH_VARARGS},
+    {"room_lend", room_lend, METH_O},
     {"context_create", context_create, METH_O},
     {"context_run", context_run_in_arena, METH_VARARGS},
     {"context_set_stream", context_set_stream, METH_VARARGS},

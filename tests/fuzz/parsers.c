@@ -168,6 +168,19 @@ static sn_status safetensors(const trial *t)
     return SN_OK;
 }
 
+/* GGUF, or safetensors with encodings. Decoding each weight shows whether it lies in the file. */
+static sn_status weights(const trial *t)
+{
+    const sn_weights_file *read;
+    float run[SN_RUN];
+
+    SN_TRY(sn_weights_file_open(&read, t->arena, t->path, t->err));
+    for (const sn_stored *weight = read->weights; weight < read->weights + read->count; weight++)
+        for (size_t i = 0; weight->encoding && i < sn_tensor_count(&weight->tensor); i += SN_RUN)
+            SN_TRY(sn_stored_read(run, weight, i, SN_RUN, t->err));
+    return SN_OK;
+}
+
 static sn_status npy(const trial *t)
 {
     sn_tensor read;
@@ -200,6 +213,7 @@ static const struct parser {
     {"plan", "plan", plan},
     {"index", SN_INDEX_FILE, index_file},
     {"safetensors", "model.safetensors", safetensors},
+    {"weights", "model.gguf", weights},
     {"npy", "array.npy", npy},
     {"record", "records/00/" RECIPE ".json", record},
 };

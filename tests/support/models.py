@@ -1,5 +1,6 @@
 """Tiny configs of the bundled graphs, and weights for them."""
 
+import importlib.util
 import json
 
 import numpy as np
@@ -54,3 +55,17 @@ def flood_step(frames, text, text_spans, seed=0):
         "text": text,
         "text_spans": text_spans,
     }
+
+
+def shake(module):
+    """Gives a PyTorch module's norms and biases values that a mistake would show in."""
+    for parameter in getattr(module, "parameters", list)():
+        if parameter.ndim == 1:
+            parameter.data += 0.1 * parameter.new_empty(parameter.shape).normal_()
+    return module
+
+
+def load_example(path):
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module

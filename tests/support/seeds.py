@@ -48,6 +48,10 @@ def seeds():
         "plan": [json.loads(parts["plan"].tobytes())],
         "index": [json.loads((STORED / "out/index.json").read_text())],
         "safetensors": [safetensors.numpy.save({"a": cube, "b": cube > 3}, {"c": "d"})],
+        "weights": [
+            encodings.gguf([("a", 8, (2, 32), bytes(68)), ("b", 14, (256,), bytes(210))]),
+            safetensors.numpy.save({"a": np.ones(38, np.uint8)}, {"sn.encoding.a": "q4tp 1 64"}),
+        ],
         "npy": [npy(cube), npy(np.asfortranarray(cube, ">f2"))],
         "record": [record | {"recipe": "0" * 64} for record in records],
     }

@@ -11,7 +11,7 @@ extern const sn_op sn_op_add, sn_op_sub, sn_op_mul, sn_op_div, sn_op_gelu, sn_op
     sn_op_windows, sn_op_matmul, sn_op_softmax, sn_op_sum, sn_op_mean, sn_op_max, sn_op_transpose,
     sn_op_broadcast, sn_op_where, sn_op_integer, sn_op_maximum, sn_op_minimum, sn_op_pow,
     sn_op_less, sn_op_equal, sn_op_sqrt, sn_op_rsqrt, sn_op_log, sn_op_abs, sn_op_erf, sn_op_floor,
-    sn_op_group_norm, sn_op_cuda;
+    sn_op_group_norm, sn_op_rotate, sn_op_timestep, sn_op_cuda;
 
 /* Returns from a shape rule unless `condition` holds. The message says what the op needs. */
 #define SN_NEED(s, condition, ...)                                                                 \

@@ -31,6 +31,10 @@ class View:
         return (_HOST, 0) if self.device < 0 else (_CARD, self.device)
 
 
+class Kept(View):
+    """A result that stayed where its model runs. Calls that touch one use CUDA's default stream."""
+
+
 class Library:
     """NumPy, which also stands for lists and for any other array on the host."""
 
@@ -121,7 +125,7 @@ def _library_of(kind: type) -> Library:
         return _Torch()
     if "cupy" in modules:
         return _CuPy()
-    return _Views() if kind is View else NUMPY
+    return _Views() if issubclass(kind, View) else NUMPY
 
 
 library_of: Callable[[type], Library] = functools.cache(_library_of)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _native
-from .arrays import NUMPY, View, library_of
+from .arrays import NUMPY, Kept, View, library_of
 from .bank import Bank
 from .errors import Error
 from .weights import Weights
@@ -18,6 +18,7 @@ class Context:
         self.handle = _native.context_create(engine)
         self.lock = threading.RLock()
         self.device = device
+        self._engine = engine
         self._own = own  # whose borrowed arrays must outlast this
         self._stream: tuple[int, object] | None = None
 
@@ -32,20 +33,23 @@ class Context:
         out: Mapping[str, Any] | Sequence[str] | None = None,
         axes: Mapping[str, int] | None = None,
         weights: Weights | None = None,
+        keep: bool = False,
     ) -> dict[str, Any]:
         """Gives the outputs by name, as arrays of the same library and device as the inputs.
 
         With an input on the card, the work goes to that library's current stream and the call does
         not wait. `out` names the outputs that are wanted, or gives the arrays to write them in.
+        With `keep` the results stay on the card, for later calls, and need no array library.
         """
         out = [out] if isinstance(out, str) else out
-        library, like, on_card, capsules = NUMPY, None, False, {}
+        library, like, on_card, kept, capsules = NUMPY, None, False, keep, {}
         for name, array in inputs.items():
             if array is not None:
                 own = library_of(type(array))
                 capsules[name] = own.lend(array)
                 if not on_card and (own.on_card(array) or library is NUMPY):
                     library, like, on_card = own, array, own.on_card(array)
+                kept = kept or type(array) is Kept
         results: dict[str, Any] = {}
 
         def make(name: str, dtype: int, shape: tuple[int, ...]) -> object:
@@ -54,16 +58,22 @@ class Context:
             if isinstance(out, Mapping):
                 array = results[name] = out[name]
                 return library_of(type(array)).share(array)
+            if keep:
+                room = _native.room_create(self._engine, dtype, shape)
+                results[name] = Kept(lambda: _native.room_lend(room), self.device)
+                return results[name].capsule()
             array = results[name] = library.make(like, dtype, shape, self.device < 0)
             return library.share(array)
 
         with self.lock:
-            if on_card and (stream := library.stream(like)) != self._stream:
+            stream = library.stream(like) if on_card else (0, None) if kept else None
+            if stream and stream != self._stream:
                 _native.context_set_stream(self.handle, stream[0])
                 self._stream = stream
             handle = weights and weights.handle
             sizes = dict(axes) if axes else {}
-            _native.context_run(self.handle, function, capsules, make, sizes, handle, not on_card)
+            wait = not (on_card or keep)
+            _native.context_run(self.handle, function, capsules, make, sizes, handle, wait)
         if out is not None and (unknown := [name for name in out if name not in results]):
             raise Error(f'there is no output "{unknown[0]}"')
         return results

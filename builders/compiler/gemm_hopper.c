@@ -18,7 +18,7 @@ bool sn_gemm_suits_tma(const sn_node *linear)
 /* The columns of one wgmma. In fp8 its sums are apart from the tile's, so a wide tile takes two. */
 static int piece_of(const sn_gemm *gemm, int n)
 {
-    return gemm->fp8 && n > 128 ? n / 2 : n;
+    return gemm->fp8 && n > 160 ? n / 2 : n;
 }
 
 /* Completes a tile that has its sides, stages, split and pairing, and adds it if it can run. */
@@ -64,7 +64,7 @@ static void add_depths(sn_tiles *out, const sn_lowering *l, const sn_gemm *gemm,
 
 static void list(sn_tiles *out, const sn_lowering *l, const sn_job *job)
 {
-    static const int widths[] = {32, 64, 96, 128, 192, 256};
+    static const int widths[] = {32, 64, 96, 128, 160, 192, 224, 256};
     const sn_gemm gemm = sn_gemm_of(l, job);
 
     for (int m = 64; m <= 128; m *= 2)
@@ -76,7 +76,7 @@ static void list(sn_tiles *out, const sn_lowering *l, const sn_job *job)
             for (int split = 1; split <= 8 && gemm.steps % split == 0; split *= 2)
                 if (split == 1 || n <= 128)
                     add_depths(out, l, &gemm, (sn_tile){.m = m, .n = n, .split = split});
-            if (n % 64 == 0 && n >= 128)
+            if (n >= 128)
                 add_depths(out, l, &gemm, (sn_tile){.m = m, .n = n, .split = 1, .pair = true});
         }
 }
@@ -116,17 +116,22 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
     return 1000 + 25 * busy + turns * (steps * step + epilogue) + waits + cluster;
 }
 
+/* The rows of a weight that one copy takes. The blocks of a pair take every other copy. */
+static int box_of(const sn_gemm *gemm, const sn_tile *tile)
+{
+    return !tile->pair ? tile->n / gemm->products : tile->n % 64 ? 32 : tile->n / 2;
+}
+
 static const char *map_weight(sn_unit *unit, const sn_gemm *gemm, const sn_tile *tile,
                               const sn_value *weight)
 {
     static const int64_t strides[] = {2, 16, 4, 64}; /* bytes for each of K: gemm.cuh's shuffle */
-    sn_tensor_map map = {
-        sn_lowering_buffer(unit->l, weight),
-        5,
-        128,
-        {sn_arena_printf(unit->arena, "%" PRId64, gemm->k), "2", "4", "4",
-         sn_arena_printf(unit->arena, "%" PRId64, weight->shape[0].value / 32)},
-        .box = {SN_TILE_K, 2, 4, 4, tile->n / (tile->pair ? 2 : gemm->products) / 32}};
+    sn_tensor_map map = {sn_lowering_buffer(unit->l, weight),
+                         5,
+                         128,
+                         {sn_arena_printf(unit->arena, "%" PRId64, gemm->k), "2", "4", "4",
+                          sn_arena_printf(unit->arena, "%" PRId64, weight->shape[0].value / 32)},
+                         .box = {SN_TILE_K, 2, 4, 4, box_of(gemm, tile) / 32}};
 
     for (size_t i = 0; i < SN_COUNT(strides); i++)
         map.strides[i] = sn_arena_printf(unit->arena, "%" PRId64, strides[i] * gemm->k);
@@ -176,6 +181,7 @@ static void write_gemm(sn_unit *unit, const sn_job *job, const sn_tile *tile)
     sn_gemm_write(unit, &gemm, tile, x, weights);
     sn_unit_define(unit, "THREADS", tile->threads);
     sn_unit_define(unit, "PAIR", tile->pair);
+    sn_unit_define(unit, "BOXES", tile->n / box_of(&gemm, tile));
     sn_unit_define(unit, "SPLIT", tile->split);
     unit->header = "gemm_hopper.cuh";
     unit->wgmma[0] = piece_of(&gemm, tile->n);

@@ -131,43 +131,41 @@ const char *sn_row_values(sn_row_writer *w, const sn_value *value, sn_place plac
     return name;
 }
 
-/* What is stored. Only a product is held to both ends of fp16's range. */
-static const char *stored_values(sn_row_writer *w)
+static void write_check(sn_row_writer *w)
 {
     const sn_part *part = w->part;
-    const char *values = sn_row_scaled(w, sn_row_values(w, part->root, part->home),
-                                       part->to->scale != 0 ? 1 / part->to->scale : 0);
-    const char *message =
-        sn_arena_printf(w->arena, "%s reached {}, which fp16 cannot hold; %sbuild it in bf16",
-                        sn_site_name(w->arena, part->root->name),
-                        strcmp(part->to->kind, "slot") ? ""
-                        : part->to->scale != 0         ? "raise its scale, or "
-                                               : "name it in the manifest's \"scales\", or ");
+    const char *remedy =
+        part->to->scale != 0 ? "raise its scale, or " : "name it in the manifest's \"scales\", or ";
+    const char *message = sn_arena_printf(
+        w->arena, "%s reached {}, which fp16 cannot hold; %sbuild it in bf16",
+        sn_site_name(w->arena, part->root->name), strcmp(part->to->kind, "slot") ? "" : remedy);
 
-    if (part->root->dtype == SN_F16 && !part->from)
-        sn_buf_printf(&w->finish, "check_range<%d>(f, %s, %s);\n", part->product_count > 0, values,
-                      sn_row_fault(w, message));
-    return values;
+    sn_buf_printf(&w->finish, "check_range(most, %s);\n", sn_row_fault(w, message));
 }
 
 static void write_store(sn_row_writer *w)
 {
     const sn_part *part = w->part;
-    const char *row = sn_arena_printf(w->arena, "%s + (u64)f.row * %" PRId64,
-                                      sn_buffer_code(w->arena, part->to), part->width);
+    const char *to = sn_buffer_code(w->arena, part->to), *values;
+    const char *row = sn_arena_printf(w->arena, "%s + (u64)f.row * %" PRId64, to, part->width);
 
-    if (part->root->dtype == SN_I64)
+    if (part->root->dtype == SN_I64) {
         sn_buf_printf(&w->finish,
                       "store_integers(%s, f, [&](u32 row, u32 column) { return %s; });\n", row,
                       sn_row_integer(w, part->root, part->home));
-    else if (part->root->dtype == SN_U8)
+        return;
+    }
+    values = sn_row_scaled(w, sn_row_values(w, part->root, part->home),
+                           part->to->scale != 0 ? 1 / part->to->scale : 0);
+    if (part->root->dtype == SN_U8)
         sn_buf_printf(&w->finish, "store_fp8<%" PRId64 ", %d>(%s, @{%s}, f, %s);\n", part->width,
-                      sn_node_number(part->root->producer, "blocks") != 0,
-                      sn_buffer_code(w->arena, part->to), sn_size_text(w->arena, part->rows),
-                      stored_values(w));
-    else
-        sn_buf_printf(&w->finish, "store<%s>(%s, f, %s);\n", part->width % 8 ? "GATHER" : "VECTOR",
-                      row, stored_values(w));
+                      sn_node_number(part->root->producer, "blocks") != 0, to,
+                      sn_size_text(w->arena, part->rows), values);
+    else /* Only a product is held to both ends of fp16's range, as a mask lies far below. */
+        sn_buf_printf(&w->finish, "float most = store<%s, %d>(%s, f, %s);\n",
+                      part->width % 8 ? "GATHER" : "VECTOR", part->product_count > 0, row, values);
+    if (part->root->dtype == SN_F16 && !part->from)
+        write_check(w);
 }
 
 void sn_row_programs_write(const sn_lowering *l, sn_job *job)

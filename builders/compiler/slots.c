@@ -1,69 +1,99 @@
 /* Scratch memory by lifetime. */
 #include <string.h>
+#include <sys/param.h>
 
-#include "builders/compiler/job.h"
+#include "builders/compiler/kind.h"
 #include "runtime/base/dtype.h"
 
+/* A small buffer does not take a slot so many times its size, which a large one may soon need. */
+enum { MOST_WASTE = 4 };
+
 typedef struct slot {
-    sn_size bytes;
+    sn_size *sizes; /* it is the largest of these; no two have the same axes */
+    size_t size_count;
+    double top; /* that, with every axis at its most */
     const sn_buffer *holder;
 } slot;
 
-static bool is_scratch(const sn_buffer *buffer)
+static sn_size bytes_of(sn_arena *arena, const sn_value *value)
 {
-    return !strcmp(buffer->kind, "slot");
+    sn_size bytes = sn_size_span(arena, value, 0, value->rank);
+
+    /* Bytes are e4m3, which is followed by an f32 for each block. */
+    bytes.number = value->dtype == SN_U8 ? bytes.number + bytes.number / SN_FP8_BLOCK * 4
+                                         : bytes.number * (int64_t)sn_dtype_size(value->dtype);
+    return bytes;
 }
 
-/*
- * Only sizes with the same axes share a slot, as only then is one the larger at every shape. The
- * best is the smallest that is large enough, or else the largest.
- */
-static slot *best_free(sn_arena *arena, slot *slots, size_t count, sn_size bytes, size_t now)
+/* The smallest that is large enough, or else the largest. */
+static slot *best_free(slot *slots, size_t count, double top, size_t now)
 {
     slot *best = NULL;
-    sn_size ratio;
 
     for (slot *s = slots; s < slots + count; s++)
-        if (s->holder->last_reader->order < now && s->bytes.terms.count == bytes.terms.count &&
-            sn_size_divide(&ratio, arena, s->bytes, (sn_size){1, bytes.terms}) &&
-            (!best ||
-             (best->bytes.number < bytes.number
-                  ? s->bytes.number > best->bytes.number
-                  : s->bytes.number >= bytes.number && s->bytes.number < best->bytes.number)))
+        if (s->holder->last_reader->order < now && s->top <= MOST_WASTE * top &&
+            (!best || (best->top < top ? s->top > best->top : s->top >= top && s->top < best->top)))
             best = s;
     return best;
 }
 
-void sn_assign_slots(sn_lowering *l)
+static void grow(slot *s, sn_arena *arena, sn_size bytes)
 {
-    slot *slots = NULL;
-    size_t count = 0;
+    sn_size ratio;
 
+    for (sn_size *own = s->sizes; own < s->sizes + s->size_count; own++)
+        if (own->terms.count == bytes.terms.count &&
+            sn_size_divide(&ratio, arena, *own, (sn_size){1, bytes.terms})) {
+            own->number = MAX(own->number, bytes.number);
+            return;
+        }
+    *SN_PUSH(arena, s->sizes, s->size_count) = bytes;
+}
+
+static const char *text_of(sn_arena *arena, const sn_size *sizes, size_t count)
+{
+    return count == 1 ? sn_size_text(arena, *sizes)
+                      : sn_arena_printf(arena, "max(%s,%s)", text_of(arena, sizes, count / 2),
+                                        text_of(arena, sizes + count / 2, count - count / 2));
+}
+
+static void note_last_readers(const sn_lowering *l)
+{
     for (size_t i = 0; i < l->job_count; i++) {
         for (size_t j = 0; j < l->jobs[i]->write_count; j++)
             l->jobs[i]->writes[j]->last_reader = l->jobs[i];
         for (size_t j = 0; j < l->jobs[i]->read_count; j++)
             l->jobs[i]->reads[j]->last_reader = l->jobs[i];
     }
+}
+
+void sn_assign_slots(sn_lowering *l)
+{
+    sn_binding most[SN_MAX_AXES];
+    slot *slots = NULL;
+    size_t count = 0;
+
+    note_last_readers(l);
+    for (size_t i = 0; i < l->graph->axis_count; i++)
+        most[i] = (sn_binding){l->graph->axes[i].name, l->graph->axes[i].max};
     for (size_t i = 0; i < l->job_count; i++)
         for (size_t j = 0; j < l->jobs[i]->write_count; j++) {
             sn_buffer *buffer = l->jobs[i]->writes[j];
-            sn_size bytes = sn_size_span(l->arena, buffer->value, 0, buffer->value->rank);
+            sn_size bytes = bytes_of(l->arena, buffer->value);
+            double top = sn_lowering_eval(l, sn_size_text(l->arena, bytes), most);
             slot *s;
 
-            if (!is_scratch(buffer))
+            if (strcmp(buffer->kind, "slot") != 0)
                 continue;
-            /* Bytes are e4m3, which is followed by an f32 for each block. */
-            bytes.number = buffer->value->dtype == SN_U8
-                               ? bytes.number + bytes.number / SN_FP8_BLOCK * 4
-                               : bytes.number * (int64_t)sn_dtype_size(buffer->value->dtype);
-            if (!(s = best_free(l->arena, slots, count, bytes, i)))
+            if (!(s = best_free(slots, count, top, i)))
                 s = SN_PUSH(l->arena, slots, count);
-            *s = (slot){bytes.number > s->bytes.number ? bytes : s->bytes, buffer};
+            grow(s, l->arena, bytes);
+            s->top = MAX(s->top, top);
+            s->holder = buffer;
             buffer->index = (size_t)(s - slots);
         }
     for (size_t i = 0; i < count; i++)
-        sn_words_add(&l->slots, l->arena, sn_size_text(l->arena, slots[i].bytes));
+        sn_words_add(&l->slots, l->arena, text_of(l->arena, slots[i].sizes, slots[i].size_count));
 }
 
 const sn_buffer *sn_spare_slot(sn_lowering *l, size_t which, const sn_value *value,

@@ -78,16 +78,20 @@ static value spell_reduction(sn_redraft *r, const sn_node *node, const value *in
     return sn_spell_reduce(r, node->op->name, in[0], (int)sn_node_number(node, "axis"));
 }
 
-static value softmax(sn_redraft *r, value x, int axis)
+/* Of x times `scale`, which is positive, and so can wait until after the maximum. */
+static value softmax(sn_redraft *r, value x, int axis, double scale)
 {
-    value powers = SN_PLAIN(r, "exp", SN_PLAIN(r, "sub", x, sn_spell_reduce(r, "max", x, axis)));
+    value powers = SN_PLAIN(r, "sub", x, sn_spell_reduce(r, "max", x, axis));
+
+    powers = SN_PLAIN(
+        r, "exp", scale == 1 ? powers : SN_PLAIN(r, "mul", powers, sn_redraft_number(r, scale)));
 
     return SN_PLAIN(r, "div", powers, sn_spell_reduce(r, "sum", powers, axis));
 }
 
 static value spell_softmax(sn_redraft *r, const sn_node *node, const value *in)
 {
-    return sn_redraft_cast(r, softmax(r, in[0], in[0]->rank - 1), node->outputs[0]->dtype);
+    return sn_redraft_cast(r, softmax(r, in[0], in[0]->rank - 1, 1), node->outputs[0]->dtype);
 }
 
 static value spell_timestep(sn_redraft *r, const sn_node *node, const value *in)
@@ -129,8 +133,9 @@ static value spell_attention(sn_redraft *r, const sn_node *node, const value *in
     if (width > MOST_HEAD) {
         x = SN_PLAIN(r, "matmul", sn_spell_transpose(r, in[Q], "0,2,1,3"),
                      sn_spell_transpose(r, in[K], "0,2,1,3"));
-        x = SN_PLAIN(r, "mul", x, sn_redraft_number(r, scale));
-        x = sn_redraft_cast(r, softmax(r, in[BIAS] ? SN_PLAIN(r, "add", x, in[BIAS]) : x, 3),
+        if (in[BIAS] || scale <= 0)
+            x = SN_PLAIN(r, "mul", x, sn_redraft_number(r, scale)), scale = 1;
+        x = sn_redraft_cast(r, softmax(r, in[BIAS] ? SN_PLAIN(r, "add", x, in[BIAS]) : x, 3, scale),
                             dtype);
         return sn_redraft_cast(
             r,

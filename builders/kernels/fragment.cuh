@@ -135,11 +135,12 @@ SN_DEVICE void load(Loaded<T, F> &out, const F &f, Find find)
     }
 }
 
-/* `row` is where the fragment's row starts. */
-template <Pattern PATTERN, class T, class F>
-SN_DEVICE void store(T *row, const F &f, const Values<F> &x)
+/* `row` is where the fragment's row starts. Gives the largest number, or with SIZES magnitude. */
+template <Pattern PATTERN, bool SIZES, class T, class F>
+SN_DEVICE float store(T *row, const F &f, const Values<F> &x)
 {
     constexpr int EACH = PATTERN == VECTOR ? 16 / sizeof(T) : 1;
+    float most = 0;
 
     SN_FOR (part, F::SIZE / EACH) {
         const float *v = x.x + part * EACH;
@@ -147,6 +148,8 @@ SN_DEVICE void store(T *row, const F &f, const Values<F> &x)
 
         if (!f.live || !f.holds(part * EACH))
             continue;
+        SN_FOR (i, EACH)
+            most = fmaxf(most, SIZES ? fabsf(v[i]) : v[i]);
         if constexpr (EACH == 8)
             *(uint4 *)to = {pack(v[0], v[1]), pack(v[2], v[3]), pack(v[4], v[5]), pack(v[6], v[7])};
         else if constexpr (EACH == 4)
@@ -156,6 +159,7 @@ SN_DEVICE void store(T *row, const F &f, const Values<F> &x)
         else
             *to = *v;
     }
+    return most;
 }
 
 template <class F, class Element>
@@ -166,15 +170,10 @@ SN_DEVICE void store_integers(i64 *row, const F &f, Element element)
             row[f.column(i)] = element(f.row, f.column(i));
 }
 
-/* Reports a number that fp16 cannot hold. Unless BOTH, it may be far below zero, as a mask is. */
-template <bool BOTH, class F>
-SN_DEVICE void check_range(const F &f, const Values<F> &x, i64 *fault, i64 message)
+/* Reports a store's largest number if fp16 cannot hold it. An infinity was one already. */
+SN_DEVICE void check_range(float most, i64 *fault, i64 message)
 {
-    float most = 0;
-
-    SN_FOR (i, F::SIZE)
-        most = fmaxf(most, !f.holds(i) ? 0 : BOTH ? fabsf(x[i]) : x[i]);
-    if (f.live && most >= 65520 && most < 0x1p62f)
+    if (most >= 65520 && most < 0x1p62f)
         *(longlong2 *)fault = {message + 1, (i64)most};
 }
 

@@ -31,7 +31,7 @@ template <class C, class... Parts> struct HopperGemm {
     static constexpr u32 WARPS = C::M / 16, PAIRED = C::PAIR ? 2 : 1, CLUSTER = PAIRED * C::SPLIT;
     static constexpr u32 COLUMNS = C::N / C::PRODUCTS, ACROSS = COLUMN_TILES<COLUMNS, Parts...>;
     static constexpr u32 STEPS = cdiv(C::K, TILE_K) / C::SPLIT;
-    static constexpr u32 BOXES = C::PAIR ? 2 : C::PRODUCTS; /* that a stage's weights come in */
+    static constexpr u32 BOXES = C::BOXES; /* that a stage's weights come in */
     static constexpr u32 X_BYTES = C::M * 128, WEIGHT_BYTES = C::N * 128;
     static constexpr u32 STAGE_BYTES = X_BYTES + WEIGHT_BYTES;
     /* A half is the upper or lower 8 rows of a warp, as f32. */
@@ -76,11 +76,12 @@ template <class C, class... Parts> struct HopperGemm {
             with_part<COLUMNS, Parts...>(
                 tile, [&](auto, int place, u32 first) { first_weight = place, column = first; });
             auto for_boxes = [&](auto use) {
-                SN_FOR (i, BOXES / PAIRED) {
-                    u32 box = C::PAIR ? rank : i, product = C::PRODUCTS > 1 ? box : 0;
+                SN_FOR (i, cdiv(BOXES, PAIRED)) {
+                    u32 box = C::PAIR ? 2 * i + rank : i, product = C::PRODUCTS > 1 ? box : 0;
 
-                    use(box, weight(first_weight + product),
-                        column + (box - product) * C::N / BOXES);
+                    if (BOXES % PAIRED == 0 || box < BOXES)
+                        use(box, weight(first_weight + product),
+                            column + (box - product) * C::N / BOXES);
                 }
             };
             auto fill_weights = [&](u32 at) {

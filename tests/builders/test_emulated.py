@@ -36,7 +36,7 @@ def test_convolutions_and_pools(project):
 @pytest.mark.parametrize(
     "arch, tiles",
     [
-        ("sm_90a", {"same": "64x32 s9", "down": "128x128 s3 pair", "lopsided": "64x32 s4 split2"}),
+        ("sm_90a", {"same": "64x32 s9", "down": "128x160 s3 pair", "lopsided": "64x32 s4 split2"}),
         ("sm_90", {"same": "128x128 w64x64 s2"}),
     ],
 )
@@ -55,7 +55,7 @@ def test_convolutions_read_their_images_in_place(project, arch, tiles):
     "arch, tiles",
     [
         ("sm_90a", {"gate": "128x256 s4 pair", "k": "64x32 s2 split2"}),
-        ("sm_90a", {"k": "64x192 s4"}),
+        ("sm_90a", {"k": "64x224 s4 pair"}),
         ("sm_90", {"k": "128x128 w64x64 s2"}),
     ],
 )

@@ -17,6 +17,7 @@
 #include "runtime/package/index.h"
 #include "runtime/package/package.h"
 #include "runtime/plan/schedule.h"
+#include "runtime/weights/weight_file.h"
 
 #define RECIPE "0000000000000000000000000000000000000000000000000000000000000000"
 #define REQUIRE(truth) ((truth) ? (void)0 : broken(#truth))

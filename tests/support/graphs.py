@@ -125,7 +125,7 @@ CONVS = graph(
     [
         conv("same", "x", 64, 64, [3, 3], padding=[1] * 4),
         node("add", "same", "same", "x"),
-        conv("down", "skip", 96, 128, [3, 3], stride=[2, 2], padding=[0, 1, 0, 1]),
+        conv("down", "skip", 192, 128, [3, 3], stride=[2, 2], padding=[0, 1, 0, 1]),
         conv("lopsided", "x", 32, 64, [2, 4], stride=[1, 3], dilation=[2, 1], padding=[2, 0, 1, 3]),
         conv("few", "x", 3, 64, [3, 3], padding=[1] * 4),
         node("add", "raised", "skip", 10),

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from . import documents, graphs, models
+from . import documents, encodings, graphs, models
 
 ROOT = Path(__file__).resolve().parents[2]
 STORED = ROOT / "tests/formats/1"

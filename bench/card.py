@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import torch
 
+DEVICE = "cuda"
 BATCHES, BATCH_SECONDS = 11, 0.05
 
 

@@ -38,7 +38,9 @@ def output_of(command: Sequence[object], timeout: float = 900, **options: Any) -
     words = [*map(str, command)]
     done = subprocess.run(words, capture_output=True, text=True, timeout=timeout, **options)
     if done.returncode:
-        raise RuntimeError(f"{' '.join(words)[:300]} failed:\n{done.stderr[-2000:]}")
+        raise RuntimeError(
+            f"{' '.join(words)[:300]} failed:\n{done.stderr[:1500]}\n{done.stderr[1500:][-1500:]}"
+        )
     return done.stdout
 
 

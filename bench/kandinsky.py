@@ -27,7 +27,7 @@ PRO: dict[str, Any] = {
     "axes_dims": [32, 48, 48],
     "audio_inject_layers": [*range(0, 33, 4), *range(35, 60, 3)],
 }
-WIDTHS = {"in_text_dim": 3584, "in_text_dim2": 768, "in_audio_dim": 3584}
+WIDTHS: dict[str, Any] = {"in_text_dim": 3584, "in_text_dim2": 768, "in_audio_dim": 3584}
 CHANNELS, GRID = 16, 5
 
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from card import DEVICE
 from statements import Flood, GenerationLayer
 from torch import Tensor, nn
 
+ALWAYS_F32 = {"tau", "timestep", "time_ids", "latents"}
 MINILM = {
     "model_type": "bert",
     "vocab_size": 30522,
@@ -77,14 +79,14 @@ class Workload:
         entry = {"graph": self.graph, "config": self.config, "matrix": own | matrix}
         return entry | ({"outputs": ["last_hidden_state"]} if "model_type" in self.config else {})
 
-    def module(self, dtype: torch.dtype, device: str = "cuda") -> nn.Module:
+    def module(self, dtype: torch.dtype, device: str = DEVICE) -> nn.Module:
         torch.manual_seed(0)
         with torch.device(device):
             module = self.make().eval().requires_grad_(False)
         return cast_weights(module, dtype)
 
     def inputs(
-        self, module: nn.Module, dtype: torch.dtype, device: str = "cuda"
+        self, module: nn.Module, dtype: torch.dtype, device: str = DEVICE
     ) -> dict[str, Tensor]:
         return cast_inputs(module.example(**self.axes), dtype, device)
 
@@ -98,9 +100,17 @@ def cast_weights(module: nn.Module, dtype: torch.dtype) -> nn.Module:
 
 def cast_inputs(inputs: dict[str, Tensor], dtype: torch.dtype, device: str) -> dict[str, Tensor]:
     return {
-        name: x.to(device, dtype if x.is_floating_point() and name != "tau" else x.dtype)
+        name: x.to(device, dtype if x.is_floating_point() and name not in ALWAYS_F32 else x.dtype)
         for name, x in inputs.items()
     }
+
+
+def fit(inputs: dict[str, Tensor], model: Any) -> dict[str, Tensor]:
+    """The inputs in the dtypes that an sn_build.Model takes on the card."""
+    dtypes = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
+    ports = [port for each in model.description["functions"] for port in each["inputs"]]
+    wanted = {port["name"]: dtypes.get(port["dtype"], torch.int64) for port in ports}
+    return {name: x.to(wanted[name]) for name, x in inputs.items() if name in wanted}
 
 
 def weights_of(module: nn.Module) -> dict[str, Tensor]:

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.gpu
 
 GUARD = 256
 DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
-TOLERANCE = {"fp16": 1.5e-3, "bf16": 1.2e-2}
+TOLERANCE = {"fp16": 1.5e-3, "bf16": 1.2e-2, "fp8": 7e-2}
 ROWS = {"rows": [{"min": 1, "max": 20000}]}
 SEQUENCES = {axis: [{"min": 1, "max": 2000}] for axis in ("batch", "seq", "prefix")}
 
@@ -172,6 +172,18 @@ def test_convolutions_and_pools(project, arch):
     assert not check(project, ["m"], points, TOLERANCE["fp16"])
 
 
+def test_every_convolution_tile(project, arch):
+    matrix = {"batch": ["1-8"], "height": ["8-300"], "width": ["8-300"]}
+    points = [dict(zip(matrix, size, strict=True)) for size in ((1, 8, 9), (3, 61, 130))]
+    check_each_tile(project, graphs.CONVS, matrix, points, arch, "fp16")
+
+
+def test_every_fp8_tile(project, arch):
+    if arch in ("sm_80", "sm_86"):
+        pytest.skip("this card has no fp8")
+    check_each_tile(project, graphs.BLOCK, ROWS, [{"rows": n} for n in (1, 200, 9001)], arch, "fp8")
+
+
 def test_general_ops(project, arch):
     project.write("g.json", graphs.GENERAL)
     matrix = {"batch": ["1-8"], "seq": ["1-1000"]}
@@ -195,19 +207,22 @@ for name in sys.argv[3:]:
 
 
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="no compute-sanitizer")
-@pytest.mark.parametrize("subject", ["gemm", "attention32", "attention128", "norm"])
+@pytest.mark.parametrize("subject", ["gemm", "attention32", "attention128", "norm", "conv", "fp8"])
 def test_kernels_are_clean_under_the_sanitizer(project, arch, subject, build_dir):
     graph, matrix, axes = {
         "gemm": (graphs.GEMMS, ROWS, {"rows": 131}),
         "norm": (graphs.NORMS, ROWS, {"rows": 5}),
+        "fp8": (graphs.BLOCK, ROWS, {"rows": 131}),
+        "conv": (graphs.CONVS, image := {"batch": 2, "height": 9, "width": 11}, image),
     }.get(subject) or (
         graphs.attentions(int(subject.removeprefix("attention"))),
         SEQUENCES,
         {"batch": 2, "seq": 197, "prefix": 11},
     )
-    names = [f"m{i}" for i in range(len(build_each_tile(project, graph, matrix, arch, "fp16")))]
+    pins = build_each_tile(project, graph, matrix, arch, "fp8" if subject == "fp8" else "fp16")
+    names = [f"m{i}" for i in range(len(pins))]
     inputs = draw(sn_build.Model(project.out, "m0", device="cpu", splat=True), axes)
-    np.savez(project.dir / "in.npz", **{name: x.numpy() for name, x in inputs.items()})
+    np.savez(project.dir / "in.npz", **{k: x.float().numpy() for k, x in inputs.items()})
     for tool in ("memcheck", "racecheck", "synccheck"):
         command = ["compute-sanitizer", "--tool", tool, "--error-exitcode=9", "--print-limit=3"]
         command += ["python3", "-c", SANITIZED, project.out, project.dir / "in.npz", *names]

@@ -1,0 +1,130 @@
+"""Step times against torch.compile in a CUDA graph.
+
+Each of PyTorch's variants compiles in a process of its own, side by side. Once all are ready they
+take turns at the card, each racing ours, and the fastest is reported.
+"""
+
+import multiprocessing
+import os
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from card import DEVICE, graphed, race_ms, relative_error
+from harness import note, report
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from workloads import fit
+
+Step = Callable[[], torch.Tensor]
+# Made in the process that runs it: PyTorch's step, and ours by their labels.
+Entry = Callable[[], tuple[Step, dict[str, Step]]]
+
+REST = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+VARIANTS = {
+    "default, cuDNN": ("default", [SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, *REST]),
+    "default, flash": ("default", [SDPBackend.FLASH_ATTENTION, *REST]),
+    "max-autotune, cuDNN": ("max-autotune-no-cudagraphs", [SDPBackend.CUDNN_ATTENTION, *REST]),
+}
+PATIENCE = float(os.environ.get("SN_BENCH_PATIENCE", 900))
+
+
+def our_step(
+    out: Path, name: str, inputs: Mapping[str, Any], function: str | None = None, **options: Any
+) -> Step:
+    """With `function`, the stages before it run once, now."""
+    import sn_build
+
+    model = sn_build.Model(out, name, device=DEVICE, **options)
+    context, known = model.context(), fit(dict(inputs), model)
+    for stage in model.description["functions"]:
+        if function and stage["name"] == "main":
+            continue
+        given = {p["name"]: known[p["name"]] for p in stage["inputs"] if p["name"] in known}
+        known |= (results := context.run(given, function=stage["name"]))
+        if function in (None, stage["name"]):
+            break
+    return lambda: next(iter(context.run(given, function=function, out=results).values()))
+
+
+def autotune_in_turn(turn: Any) -> None:
+    """Inductor times kernels as it compiles, and would choose badly on a card that others use."""
+    from torch._inductor.runtime.benchmarking import benchmarker
+
+    alone = benchmarker.benchmark_gpu
+
+    def in_turn(*args: Any, **kwargs: Any) -> Any:
+        with turn:
+            return alone(*args, **kwargs)
+
+    benchmarker.benchmark_gpu = in_turn
+
+
+def prepare(entry: Entry, variant: str) -> dict[str, Callable[[], object]]:
+    mode, backends = VARIANTS[variant]
+    peer, ours = entry()
+    with torch.no_grad(), sdpa_kernel(backends, set_priority=True):
+        compiled = torch.compile(peer, mode=mode, dynamic=False)
+        steps, wanted = {variant: graphed(compiled)}, compiled()
+    for label, step in ours.items():
+        assert relative_error(step(), wanted) < (
+            0.3 if "bit" in label or "fp8" in label else 0.05
+        ), label
+    return steps | ours
+
+
+def contend(
+    name: str, variant: str, entry: Entry, ready: Any, go: Any, turn: Any, results: Any
+) -> None:
+    autotune_in_turn(turn)
+    steps = prepare(entry, variant)
+    ready.put((name, variant))
+    go.wait()
+    with turn:
+        times = race_ms(*steps.values(), batch_seconds=0.03)
+    results.append((name, [*zip(times, steps, strict=True)]))
+
+
+def wait_for(jobs: dict[tuple[str, str], Any], ready: Any) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while (
+        ready.qsize() < sum(job.is_alive() for job in jobs.values()) and time.monotonic() < deadline
+    ):
+        time.sleep(0.5)
+    on_time = [ready.get() for _ in range(ready.qsize())]
+    for key, job in jobs.items():
+        if key not in on_time:
+            job.kill()
+            job.join()
+            note(key[0], f"PyTorch's {key[1]} failed, or did not compile in {PATIENCE:g} s")
+
+
+def contest(entries: Mapping[str, Entry], quick: bool) -> dict[str, float]:
+    """With `quick`, only PyTorch's first variant runs. Gives the speed-up of each first step."""
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "2")
+    spawn, gains = multiprocessing.get_context("spawn"), {}
+    with spawn.Manager() as shared:
+        ready, go, turn, results = shared.Queue(), shared.Event(), shared.RLock(), shared.list()
+        jobs = {
+            (name, variant): spawn.Process(
+                target=contend, args=(name, variant, entry, ready, go, turn, results)
+            )
+            for name, entry in entries.items()
+            for variant in [*VARIANTS][: 1 if quick else None]
+        }
+        for job in jobs.values():
+            job.start()
+        wait_for(jobs, ready)
+        go.set()
+        for job in jobs.values():
+            job.join()
+        finished = list(results)
+    for name in entries:
+        races = sorted(race for each, race in finished if each == name)
+        for (peer, variant), *ours in races[:1]:
+            others = "".join(f"; {race[0][1]} {race[0][0]:.4g}" for race in races[1:])
+            for own, label in ours:
+                report(f"{name}, {label}", own, peer, variant + others, "ms")
+            gains[name] = peer / ours[0][0]
+    return gains

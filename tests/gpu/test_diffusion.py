@@ -1,0 +1,131 @@
+"""The diffusion models at full width, and fp8, against PyTorch's own error, both against f32."""
+
+import copy
+
+import pytest
+
+torch = pytest.importorskip("torch")
+sn_build = pytest.importorskip("sn_build")
+diffusers = pytest.importorskip("diffusers")
+pytestmark = pytest.mark.gpu
+
+import diffusion  # noqa: E402
+from card import DEVICE, relative_error  # noqa: E402
+from contest import our_step  # noqa: E402
+from row_scaled import in_fp8  # noqa: E402
+from safetensors.torch import save_file  # noqa: E402
+from suite_precision import TOWERS, s2v  # noqa: E402
+from workloads import cast_inputs, cast_weights, generation, minilm, qwen3, weights_of  # noqa: E402
+
+DIMS = [(1024, 1024), (768, 1344)]
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    return tmp_path_factory.mktemp("store")
+
+
+@pytest.fixture
+def check(project, store, best_arch):
+    def check(entry, module, call, cases, dtype, function=None):
+        project.manifest({"m": entry}, matrix={"dtype": dtype, "arch": best_arch})
+        project.run("--cache", store, timeout=600)
+        kind = torch.float16 if dtype == "fp16" else torch.bfloat16
+        narrow = cast_weights(module.to(DEVICE).requires_grad_(False), kind)
+        exact = cast_weights(copy.deepcopy(narrow), torch.float32)
+        peer, allowed = (in_fp8(narrow), 1.25) if dtype == "fp8" else (narrow, 2)
+        for case in cases:
+            inputs = cast_inputs(case, kind, DEVICE)
+            wanted = call(exact, **cast_inputs(inputs, torch.float32, DEVICE))
+            got = our_step(project.out, "m", inputs, function, weights=weights_of(narrow))()
+            ours, theirs = (relative_error(x, wanted) for x in (got, call(peer, **inputs)))
+            print(f"{entry['graph']} {dtype} {[*got.shape]}: {ours:.2e}, PyTorch {theirs:.2e}")
+            assert ours <= allowed * theirs
+
+    return check
+
+
+def forward(module, **inputs):
+    return module(**inputs)
+
+
+def sdxl(name, graph, **matrix):
+    with torch.device(DEVICE):
+        module = diffusion.part(name)
+    return {"graph": graph, "config": diffusion.config_of(module), "matrix": matrix}, module
+
+
+@pytest.mark.parametrize("dtype", ["fp16", "fp8"])
+def test_the_unet(check, dtype):
+    entry, unet = sdxl("unet", "unet", batch=2, dims=DIMS)
+    cases = [diffusion.unet_inputs(unet, 2, *dims) for dims in DIMS]
+    check(entry, unet, diffusion.run_unet, cases, dtype, "step")
+
+
+def test_the_vae(check):
+    cases = [{"latents": torch.randn(1, 4, h // 8, w // 8) / 8} for h, w in DIMS]
+    check(*sdxl("vae", "vae", batch=1, dims=DIMS), diffusion.run_vae, cases, "fp16")
+
+
+@pytest.mark.parametrize(
+    "name, output", [("text_encoder", "pooler_output"), ("text_encoder_2", "text_embeds")]
+)
+def test_the_text_encoders(check, name, output):
+    entry, module = sdxl(name, "clip", batch=2)
+    cases = [{"input_ids": torch.randint(49408, (2, 77))}]
+    check(entry | {"outputs": output}, module, lambda m, **x: m(**x)[output], cases, "fp16")
+
+
+@pytest.mark.parametrize("dtype, loud", [("bf16", 1), ("fp16", 1), ("fp8", 1), ("fp16", 6)])
+def test_s2v(check, dtype, loud):
+    """When it is loud, attention's scores pass 100, and one channel is an outlier."""
+    workload = s2v(**TOWERS | {"num_visual_blocks": 2}).at(height=256, width=256, seq=77)
+    module = workload.module(torch.float32)
+    for name, weight in module.named_parameters():
+        if name.endswith(("query_norm.weight", "key_norm.weight")):
+            weight *= loud
+    module.mask_embeddings.weight[:, 7] *= loud**4
+    check(workload.entry(), module, forward, [module.example(**workload.axes)], dtype, "step")
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "fp8"])
+def test_wan(check, dtype):
+    wan = diffusers.WanTransformer3DModel(**diffusion.WAN | {"num_layers": 2})
+    entry = {
+        "graph": "wan",
+        "config": diffusion.config_of(wan),
+        "matrix": {"frames": 3, "dims": "480x832"},
+    }
+    case = {
+        "hidden_states": torch.randn(1, 16, 3, 60, 104),
+        "timestep": torch.tensor([700.0]),
+        "encoder_hidden_states": torch.randn(1, 512, 4096),
+    }
+    check(entry, wan, lambda m, **x: m(**x).sample, [case], dtype, "step")
+
+
+@pytest.mark.parametrize(
+    "workload",
+    [minilm.at(batch=4, seq=99), qwen3.at(batch=1, seq=300), generation.at(seq=999, prefix=77)],
+    ids=lambda w: w.graph,
+)
+def test_transformers_in_fp8(check, workload):
+    module = workload.module(torch.float32)
+    check(workload.entry(), module, forward, [module.example(**workload.axes)], "fp8")
+
+
+@pytest.mark.parametrize("encoding", ["q8row", "q8_2f", "q4tp"])
+def test_encoded_weights_give_what_they_do_when_expanded_at_load(project, best_arch, encoding):
+    workload = generation.at(seq=300, prefix=9)
+    module = workload.module(torch.bfloat16)
+    save_file(weights_of(module), project.dir / "w")
+    project.run("quantize", "w", "q.safetensors", "--encoding", encoding)
+    entry = workload.entry(dtype="bf16", arch=best_arch) | {"weights": "q.safetensors"}
+    project.manifest({"whole": entry, "encoded": entry | {"quantized": True}})
+    project.run(timeout=300)
+    inputs = workload.inputs(module, torch.bfloat16)
+    whole, encoded = (
+        sn_build.Model(project.out, name, device=DEVICE) for name in ("whole", "encoded")
+    )
+    assert relative_error(*(m(**inputs)["hidden_states"] for m in (whole, encoded))) < 2e-3
+    assert encoded.predict()["weights"] < 0.51 * whole.predict()["weights"]

@@ -85,3 +85,6 @@ def test_a_llama_in_gguf_gives_what_transformers_does_with_that_file(project):
     np.save(project.dir / "ids.npy", ids.numpy())
     project.run("run", "--device=cpu", "--input", "input_ids=ids.npy", "--output", "y")
     assert error(load_file(project.dir / "y")["logits"], model(ids).logits) < 1e-4
+    model.save_pretrained(project.dir / "plain")
+    run = ["run", "--device=cpu", "--input", "input_ids=ids.npy", "--weights", "plain"]
+    assert "blk.0.attn_q.weight" in project.run(*run, code=1).stderr

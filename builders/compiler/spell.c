@@ -159,11 +159,14 @@ enum { PART = 32 };
 
 static bool is_part(const sn_node *node)
 {
-    value x = node->inputs[0], whole = sn_value_base(x);
-    int64_t start, width = x->rank ? x->shape[x->rank - 1].value : 0;
+    value x = node->inputs[0], whole;
+    int64_t start, width;
 
-    return !strcmp(node->op->name, "slice") && whole->producer &&
-           !strcmp(whole->producer->op->name, "linear") &&
+    if (strcmp(node->op->name, "slice") != 0 || !x)
+        return false;
+    whole = sn_value_base(x);
+    width = x->shape[x->rank - 1].value;
+    return whole->producer && !strcmp(whole->producer->op->name, "linear") &&
            whole->producer->inputs[1]->shape->value == width &&
            sn_node_number(node, "axis") == x->rank - 1 && sn_node_number(node, "step") == 1 &&
            !sn_expr_eval(&start, sn_node_text(node, "start"), NULL, 0, NULL) &&

@@ -94,7 +94,7 @@ typedef struct sn_alias {
 /* Where weights come from. With no files, tensors or `splat`, from the files that the index lists.
  */
 typedef struct sn_weight_source {
-    /* Safetensors files, shard indexes (*.index.json), or folders that hold either. */
+    /* Safetensors or GGUF files, shard indexes (*.index.json), or folders that hold them. */
     const char *const *files;
     size_t file_count;
     /*

@@ -16,7 +16,10 @@ MANIFEST = {
             "graph": "bert",
             "config": {"hidden_size": 64},
             "weights": "w.safetensors",
+            "functions": ["main"],
             "outputs": ["y"],
+            "quantized": True,
+            "scales": {"y": 4},
             "cublaslt": False,
             "tiles": {"sm_80": {"a": "64x64", "b": {"256": "64x64"}}},
             "matrix": {"seq": [1, {"min": 2, "max": 9}]},
@@ -53,9 +56,10 @@ GRAPH = {
     "config": {
         "width": {"type": "count", "default": 8, "from": ["a.b"]},
         "act": {"only": {"relu": "relu"}, "default": "relu"},
+        "sizes": {"type": "list", "default": [8, 16]},
     },
     "require": ["width%8==0"],
-    "axes": {"rows": {"min": 1, "max": 64, "default": 4, "pad": True}},
+    "axes": {"rows": {"min": 1, "max": 64, "default": 4, "multiple": 1, "pad": True}},
     "aliases": [{"name": "*", "also": "net.*", "when": 1}],
     "states": {"total": {"dtype": "fp32", "shape": [8]}},
     "blocks": {

@@ -82,6 +82,13 @@ static int logged(const char *call)
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+static int setting(const char *name, int usual)
+{
+    const char *text = getenv(name);
+
+    return text ? (int)strtol(text, NULL, 10) : usual;
+}
+
 /* clang-format off */
 NOTHING(cuCtxSynchronize) NOTHING(cuModuleUnload) NOTHING(cuFuncSetAttribute)
 NOTHING(cuStreamDestroy_v2) NOTHING(cuStreamSynchronize) NOTHING(cuStreamWaitEvent)
@@ -93,7 +100,7 @@ MAKES(cuStreamCreate) MAKES(cuEventCreate)
 NOTHING(cuStreamBeginCapture_v2) NOTHING(cuStreamEndCapture) NOTHING(cuGraphExecChildGraphNodeSetParams)
 MAKES(cuGraphAddChildGraphNode) MAKES(cuGraphAddKernelNode_v2) MAKES(cuGraphInstantiateWithFlags)
 
-DOES(cuDriverGetVersion, (int *out), const char *version = getenv("STANDIN_DRIVER"); *out = version ? (int)strtol(version, NULL, 10) : 99000)
+DOES(cuDriverGetVersion, (int *out), *out = setting("STANDIN_DRIVER", 99000))
 DOES(cuGetErrorName, (int result, const char **out), *out = "STANDIN_ERROR")
 DOES(cuGetErrorString, (int result, const char **out), *out = "the stand-in refuses")
 DOES(cuDeviceGetCount, (int *out), for (*out = 0; capability_of(*out);) ++*out)
@@ -102,7 +109,7 @@ DOES(cuDeviceGetName, (char *out, int size, int card), snprintf(out, (size_t)siz
 DOES(cuDeviceTotalMem_v2, (size_t *out, int card), *out = (size_t)1 << 33)
 DOES(cuMemGetInfo_v2, (size_t *spare, size_t *total), *spare = (size_t)1 << 32; *total = (size_t)1 << 33)
 DOES(cuDeviceGetAttribute, (int *out, int which, int card),
-     *out = which == SN_CU_CAPABILITY_MAJOR ? capability_of(card) / 10 : which == SN_CU_CAPABILITY_MINOR ? capability_of(card) % 10 : getenv("STANDIN_SMS") ? (int)strtol(getenv("STANDIN_SMS"), NULL, 10) : 100)
+     *out = which == SN_CU_CAPABILITY_MAJOR ? capability_of(card) / 10 : which == SN_CU_CAPABILITY_MINOR ? capability_of(card) % 10 : setting("STANDIN_SMS", 100))
 DOES(cuDevicePrimaryCtxRetain, (intptr_t *out, int card), *out = card + 1)
 DOES(cuCtxPushCurrent_v2, (intptr_t context), current[depth++] = (int)context - 1)
 DOES(cuCtxPopCurrent_v2, (intptr_t *out), *out = current[--depth] + 1)

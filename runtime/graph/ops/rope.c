@@ -39,12 +39,13 @@ static sn_status shape_rotate(sn_shaping *s)
 static void turn(const sn_computing *c, size_t token, const float *angles)
 {
     size_t row = sn_tensor_span(c->inputs, 2, 4), width = (size_t)c->inputs->shape[3];
-    size_t distance = strcmp(sn_node_text(c->node, "pairing"), "halves") ? 1 : width / 2;
+    bool halves = !strcmp(sn_node_text(c->node, "pairing"), "halves");
+    size_t distance = halves ? width / 2 : 1;
     const float *x = (const float *)c->inputs->data + token * row;
     float *y = (float *)c->outputs->data + token * row;
 
     for (size_t j = 0; j < width; j++) {
-        bool second = j / distance % 2;
+        bool second = halves ? j >= distance : j % 2;
         float cosine = cosf(angles[j]), sine = sinf(angles[j]);
 
         for (size_t i = j; i < row; i += width)

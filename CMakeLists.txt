@@ -48,7 +48,6 @@ endfunction()
 
 # The runtime: sn_runtime has its internals too, for the tool and the tests; libsn has only sn.h.
 file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS runtime/*.c)
-list(FILTER runtime_sources EXCLUDE REGEX "/runtime/python/")
 add_library(sn_runtime STATIC ${runtime_sources})
 target_link_libraries(sn_runtime PUBLIC PkgConfig::RUNTIME_LIBS Threads::Threads ${CMAKE_DL_LIBS} m)
 add_library(sn SHARED $<TARGET_OBJECTS:sn_runtime>)
@@ -60,7 +59,7 @@ add_library(sn::sn ALIAS sn)
 
 # pip builds only the runtime and its Python package, and another project only libsn.
 if(SN_TOOL)
-  add_subdirectory(runtime/python)
+  add_subdirectory(python)
 endif()
 if(NOT SKBUILD)
   include(cmake/install_library.cmake)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import statistics
 import subprocess
 import sys
@@ -102,11 +103,12 @@ def peak_memory(command: Sequence[str]) -> int:
             return 0
         return pages * os.sysconf("SC_PAGESIZE") + sum(map(resident, " ".join(lists).split()))
 
-    peak = 0
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None:
+    peak, quiet = 0, subprocess.DEVNULL
+    with subprocess.Popen(command, stdout=quiet, stderr=quiet) as process:
+        ended = os.pidfd_open(process.pid)
+        while not select.select([ended], [], [], 0.02 if peak else 0.002)[0]:
             peak = max(peak, resident(str(process.pid)))
-            time.sleep(0.02)
+        os.close(ended)
     if process.returncode:
         raise RuntimeError(f"{' '.join(command)} failed")
     return peak

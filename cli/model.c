@@ -16,26 +16,26 @@ sn_status sn_model_catalogue(sn_catalogue *out, sn_cli *cli, const sn_model_choi
     return st;
 }
 
-static sn_status add_axis(sn_model_choice *choice, sn_words *filters, sn_cli *cli, const char *name,
-                          const char *text, sn_error *err)
+/* `all` is read for the first axis that may be a size. */
+static sn_status add_axis(sn_model_choice *choice, sn_words *filters, sn_catalogue *all,
+                          sn_cli *cli, const char *name, const char *text, sn_error *err)
 {
-    sn_catalogue all = {0};
     sn_coordinate value;
     bool sides;
 
     SN_TRY(sn_cli_refuse(cli, sn_coordinate_parse(&value, cli->arena, name, text, err)));
     sides =
         !strcmp(name, "dims") && cJSON_IsArray(value.json) && cJSON_GetArraySize(value.json) == 2;
-    if (sides || cJSON_IsNumber(value.json))
-        SN_TRY(sn_model_catalogue(&all, cli, choice, err));
-    if (sides && all.count && all.offers->package &&
-        sn_axes_find(&all.offers->extents, "height") >= 0) {
+    if (!all->count && (sides || cJSON_IsNumber(value.json)))
+        SN_TRY(sn_model_catalogue(all, cli, choice, err));
+    if (sides && all->count && all->offers->package &&
+        sn_axes_find(&all->offers->extents, "height") >= 0) {
         for (const cJSON *side = value.json->child; side; side = side->next)
             *SN_PUSH(cli->arena, choice->axes, choice->axis_count) =
                 (sn_binding){side->next ? "height" : "width", (int64_t)side->valuedouble};
         return SN_OK;
     }
-    if (all.count && sn_axes_find(&all.offers->extents, name) >= 0)
+    if (cJSON_IsNumber(value.json) && all->count && sn_axes_find(&all->offers->extents, name) >= 0)
         *SN_PUSH(cli->arena, choice->axes, choice->axis_count) =
             (sn_binding){name, (int64_t)value.json->valuedouble};
     else if (strcmp(name, "arch") != 0 || strcmp(value.text, "native") != 0)
@@ -49,18 +49,19 @@ sn_status sn_model_choose(sn_model_choice *out, sn_cli *cli, sn_error *err)
     const char *device = sn_cli_value(cli, "device"), *dot = name ? strrchr(name, '.') : NULL;
     bool file = dot && !strcmp(dot, ".snp") && !access(name, F_OK);
     sn_words filters = {0}, weights = sn_cli_values(cli, "weights");
+    sn_catalogue all = {0};
 
     *out = (sn_model_choice){file ? name : cli->out, file ? NULL : name, {SN_OPTIONS_VERSION}};
     out->options.weights = (sn_weight_source){weights.items, weights.count, .splat = cli->splat};
     if (device)
         SN_TRY(sn_cli_refuse(cli, sn_card_parse(&out->options.device, device, err)));
     for (size_t i = 0; i < cli->filter.archs.count; i++)
-        SN_TRY(add_axis(out, &filters, cli, "arch", cli->filter.archs.items[i], err));
+        SN_TRY(add_axis(out, &filters, &all, cli, "arch", cli->filter.archs.items[i], err));
     for (size_t i = 0; i < cli->filter.axes.count; i++) {
         char *value = sn_arena_strdup(cli->arena, cli->filter.axes.items[i]);
         const char *axis = strsep(&value, "=");
 
-        SN_TRY(add_axis(out, &filters, cli, axis, value, err));
+        SN_TRY(add_axis(out, &filters, &all, cli, axis, value, err));
     }
     out->options.filters = filters.items;
     out->options.filter_count = filters.count;

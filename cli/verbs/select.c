@@ -25,7 +25,7 @@ static sn_status run(sn_cli *cli, sn_error *err)
         sn_error_append(err, "; name a target with --arch");
         return SN_ERR_NO_DEVICE;
     }
-    SN_TRY(sn_catalogue_narrow(&catalogue, ask_card ? &card : NULL, err));
+    SN_TRY(sn_catalogue_narrow(&catalogue, cli->arena, ask_card ? &card : NULL, err));
     request = sn_ladder_request(&catalogue);
     SN_TRY(sn_ladder_bind(&request, choice.axes, choice.axis_count, err));
     SN_TRY(sn_ladder_pick(&pick, &catalogue, &request, 0, err));

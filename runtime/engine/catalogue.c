@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/file.h>
 
+#include "runtime/base/map.h"
 #include "runtime/base/path.h"
 #include "runtime/base/target.h"
 
@@ -102,22 +104,35 @@ static sn_status read_package(sn_offer *offer, sn_error *err)
                         err);
 }
 
+/* Another tool's file is let go at once, as a model may have more than a process can map. */
+static bool is_foreign(const char *path)
+{
+    const char *extension = strrchr(path, '.');
+    const sn_package *package;
+    sn_arena scratch = {0};
+    sn_status st;
+
+    if (extension && !strcmp(extension, ".snp"))
+        return false;
+    st = sn_package_open(&package, &scratch, path, NULL);
+    sn_arena_free(&scratch);
+    return st && st != SN_ERR_MEMORY && st != SN_ERR_NOT_FOUND;
+}
+
 static sn_status add_offer(sn_catalogue *catalogue, sn_arena *arena, const sn_index_entry *entry,
                            sn_error *err)
 {
     sn_offer *offer = &catalogue->offers[catalogue->count++];
-    const char *extension = strrchr(entry->file.path, '.');
-    sn_status st;
 
     *offer = (sn_offer){entry, sn_path_join(arena, catalogue->folder, entry->file.path)};
     if (!offer->path)
         return sn_fail_memory(err);
-    if (!(st = sn_package_open(&offer->package, arena, offer->path, err)))
-        return read_package(offer, err);
-    if (st == SN_ERR_MEMORY || st == SN_ERR_NOT_FOUND || (extension && !strcmp(extension, ".snp")))
-        return st;
-    read_foreign(offer);
-    return SN_OK;
+    if (is_foreign(offer->path)) {
+        read_foreign(offer);
+        return SN_OK;
+    }
+    SN_TRY(sn_package_open(&offer->package, arena, offer->path, err));
+    return read_package(offer, err);
 }
 
 /* An index of one package. */
@@ -220,12 +235,15 @@ static bool same_labels(const sn_offer *a, const sn_offer *b)
     return true;
 }
 
-static bool same_extents(const sn_axes *a, const sn_axes *b)
+/* Where `by_shape` keeps the offer with these extents. NULL if memory ran out. */
+static void **find_rival(sn_map *by_shape, sn_arena *arena, const sn_axes *extents)
 {
-    for (size_t i = 0; i < a->count; i++)
-        if (a->items[i].min != b->items[i].min || a->items[i].max != b->items[i].max)
-            return false;
-    return true;
+    const char *key = "";
+
+    for (const sn_axis *axis = extents->items; key && axis < extents->items + extents->count;
+         axis++)
+        key = sn_arena_printf(arena, "%s%" PRId64 "-%" PRId64 " ", key, axis->min, axis->max);
+    return key ? sn_map_slot(by_shape, arena, key) : NULL;
 }
 
 static bool same_model(const sn_offer *a, const sn_offer *b)
@@ -245,13 +263,15 @@ static bool same_model(const sn_offer *a, const sn_offer *b)
             cJSON_Compare(a->package->identity.config, b->package->identity.config, true));
 }
 
-sn_status sn_catalogue_narrow(sn_catalogue *catalogue, const sn_card *card, sn_error *err)
+sn_status sn_catalogue_narrow(sn_catalogue *catalogue, sn_arena *arena, const sn_card *card,
+                              sn_error *err)
 {
     sn_offer *offers = catalogue->offers;
+    sn_map by_shape = {0};
     size_t kept = 0;
 
     for (size_t i = 0; i < catalogue->count; i++) {
-        size_t rival = 0;
+        void **rival;
 
         if (!fit_of(&offers[i], card) || (kept && !same_labels(offers, &offers[i])))
             continue;
@@ -260,11 +280,12 @@ sn_status sn_catalogue_narrow(sn_catalogue *catalogue, const sn_card *card, sn_e
                            "%s and %s differ in version, config or weights; build the whole model "
                            "again, or filter one out",
                            offers->entry->stem, offers[i].entry->stem);
-        while (rival < kept && !same_extents(&offers[rival].extents, &offers[i].extents))
-            rival++;
-        if (rival == kept || fit_of(&offers[i], card) > fit_of(&offers[rival], card))
-            offers[rival] = offers[i];
-        kept += rival == kept;
+        if (!(rival = find_rival(&by_shape, arena, &offers[i].extents)))
+            return sn_fail_memory(err);
+        if (*rival && fit_of(&offers[i], card) <= fit_of(*rival, card))
+            continue;
+        *rival = *rival ? *rival : &offers[kept++];
+        *(sn_offer *)*rival = offers[i];
     }
     if (!kept && card)
         return refuse_card(catalogue, card, err);

@@ -34,7 +34,8 @@ sn_status sn_catalogue_open(sn_catalogue *out, sn_arena *arena, sn_arena *lock, 
  * differ in dtype or another label, the first decides. They must have one config and one
  * checkpoint.
  */
-sn_status sn_catalogue_narrow(sn_catalogue *catalogue, const sn_card *card, sn_error *err);
+sn_status sn_catalogue_narrow(sn_catalogue *catalogue, sn_arena *arena, const sn_card *card,
+                              sn_error *err);
 
 /* Whether a caller's config.json describes the model that the package was built for. */
 sn_status sn_package_check_config(const sn_package *package, const cJSON *config, sn_error *err);

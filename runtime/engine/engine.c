@@ -141,8 +141,8 @@ static sn_status choose_packages(opening *o, sn_error *err)
                        catalogue->offers->path);
     if (o->driver_status && !(o->driver_status == SN_ERR_NO_DEVICE && o->options->cpu_fallback))
         return sn_fail(err, o->driver_status, "%s", o->driver_error.message);
-    SN_TRY(
-        sn_catalogue_narrow(catalogue, engine->device.context ? &engine->device.card : NULL, err));
+    SN_TRY(sn_catalogue_narrow(catalogue, &engine->arena,
+                               engine->device.context ? &engine->device.card : NULL, err));
     SN_TRY(check_config(engine, o->options->config, err));
     return o->options->no_weights || sn_weight_source_is_set(&o->options->weights)
                ? SN_OK

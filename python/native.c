@@ -3,12 +3,12 @@
  * keeps its parent alive. sn_build/_native.pyi has the signatures.
  */
 #define PY_SSIZE_T_CLEAN
-#include "runtime/python/dlpack.h"
+#include "python/dlpack.h"
 
 #include <stdlib.h>
 
+#include "python/graph_run.h"
 #include "runtime/base/arena.h"
-#include "runtime/python/graph_run.h"
 
 static PyObject *error_type;
 

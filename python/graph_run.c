@@ -1,5 +1,5 @@
 /* For the exporter: a graph file on the CPU reference, with no compiler and no package. */
-#include "runtime/python/graph_run.h"
+#include "python/graph_run.h"
 
 #include "manifests/expand.h"
 #include "runtime/base/safetensors.h"

@@ -1,4 +1,4 @@
-#include "runtime/python/dlpack.h"
+#include "python/dlpack.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -145,6 +145,9 @@ static sn_status syntax_error(const sn_json *doc, const char *at, sn_error *err)
     if (depth_at(doc->text, at) >= CJSON_NESTING_LIMIT)
         return sn_fail(err, SN_ERR_INVALID, "%s:%d: is nested over %d deep", doc->name,
                        line_of(doc->text, at), CJSON_NESTING_LIMIT);
+    /* cJSON puts a missing key one character on, so that a last `,}` looks like the end. */
+    if (at > doc->text && at[-1] == '}' && !depth_at(doc->text, at))
+        start = --at;
     while (start > doc->text && at - start < 30 && start[-1] != '\n')
         start--;
     start += strspn(start, " \t");

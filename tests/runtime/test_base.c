@@ -60,6 +60,7 @@ static void json_errors_give_line_and_key(void **state)
         {"{\"a\": 1} x", "not valid JSON"},
         {"{\"a\": \"\\u0000\"}", "not valid JSON"},
         {"", "ends too early"},
+        {"{\"a\": 1,\n}\n", ":2: not valid JSON at `}`"},
     };
     static const char good[] = "\xEF\xBB\xBF{\"name\": 1.5,\r\n\"modles\": {}}";
     sn_arena arena = {0};

@@ -34,6 +34,7 @@ def block_entry(folder: Path, narrow: bool) -> tuple[Step, dict[str, Step]]:
     inputs = one_block().inputs(module, torch.bfloat16)
     run = functools.partial(our_step, folder / "sn-out", inputs=inputs, function="step")
     ours = {"fp8": run("block", weights=weights_of(module), filters={"dtype": "fp8"})}
+    ours["fp8 attention"] = run("narrowest", weights=weights_of(module))
     if not narrow:
         ours = {"bf16": run("block", weights=weights_of(module), filters={"dtype": "bf16"})} | ours
         ours |= {bits: run("encoded", weights=folder / name) for bits, name in ENCODINGS.items()}
@@ -84,6 +85,7 @@ def main(folder: Path, args: list[str]) -> None:
     stages = {"functions": ["time", "chunk", "step"]}
     models = {
         "block": one_block().entry(dtype=["bf16", "fp8"]) | stages,
+        "narrowest": one_block().entry(dtype=["fp8"]) | stages | {"fp8_attention": True},
         "encoded": one_block().entry() | stages | {"quantized": True},
         "gen": WORKLOADS["gen-4096"].entry(dtype=["fp8"]),
         "whole": s2v().entry() | {"functions": ["step"], "quantized": True},

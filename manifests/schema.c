@@ -204,6 +204,7 @@ static const struct field {
     {"weights", GRAPH, check_text, FILLED},
     {"functions", GRAPH, check_texts},
     {"outputs", GRAPH, check_texts},
+    {"fp8_attention", GRAPH, check_flag},
     {"quantized", GRAPH, check_flag},
     {"scales", GRAPH, check_scales},
     {"tiles", GRAPH, check_tiles},

@@ -22,8 +22,8 @@ void sn_attention_operands(const sn_value **out, const sn_graph *graph, const sn
 {
     const sn_value *k = node->inputs[SN_K], *v = node->inputs[SN_V];
 
-    memcpy(out, node->inputs, SN_PREFIX_K * sizeof *out);
-    out[SN_PREFIX_K] = out[SN_PREFIX_V] = NULL;
+    for (size_t i = 0; i < SN_ATTENTION_OPERANDS; i++)
+        out[i] = i < node->input_count ? node->inputs[i] : NULL;
     if (is_joined(k) && is_joined(v) &&
         sn_value_shapes_equal(graph, k->producer->inputs[0], v->producer->inputs[0])) {
         out[SN_PREFIX_K] = k->producer->inputs[0], out[SN_K] = k->producer->inputs[1];
@@ -34,6 +34,24 @@ void sn_attention_operands(const sn_value **out, const sn_graph *graph, const sn
 static const sn_dim *shape_of(const sn_job *job, int operand)
 {
     return job->node->inputs[operand]->shape;
+}
+
+static bool is_fp8(const sn_job *job)
+{
+    return job->node->inputs[SN_Q]->dtype == SN_U8;
+}
+
+/* A head's width in 16-bit elements, which is how the loops count bytes too. */
+static int depth_of(const sn_value *value)
+{
+    return (int)value->shape[WIDTH].value >> (value->dtype == SN_U8);
+}
+
+/* Of the queries' tile, and so many of keys and of values. */
+static int shared_bytes(const sn_job *job, const sn_tile *tile, int stages)
+{
+    return 2 * ((tile->m + stages * tile->n) * depth_of(job->node->inputs[SN_Q]) +
+                stages * tile->n * depth_of(job->node->inputs[SN_V]));
 }
 
 static bool is_causal(const sn_job *job)
@@ -56,7 +74,8 @@ static sn_status summarise(sn_job_summary *out, const sn_lowering *l, const sn_j
     if (!(sn_node_number(job->node, "scale") > 0))
         return sn_fail(l->err, SN_ERR_UNSUPPORTED, "%s: attention needs a positive scale",
                        out->name);
-    out->label = sn_arena_printf(l->arena, "attention %" PRId64 "x%" PRId64, q[HEADS].value, width);
+    out->label = sn_arena_printf(l->arena, "%sattention %" PRId64 "x%" PRId64,
+                                 is_fp8(job) ? "fp8 " : "", q[HEADS].value, width);
     out->shape = sn_arena_printf(l->arena, "%s, %s by %s%s", out->label, q[TOKENS].text,
                                  k[TOKENS].text, is_causal(job) ? ", causal" : "");
     out->flops = sn_arena_printf(l->arena, "%s*(%s)*%" PRId64, out->rows, k[TOKENS].text,
@@ -81,7 +100,6 @@ static int registers_of(const sn_job *job, int n)
 static void list_hopper(sn_tiles *out, const sn_lowering *l, const sn_job *job)
 {
     static const int shapes[][2] = {{64, 64}, {64, 128}, {128, 64}, {128, 128}, {128, 176}};
-    int width = (int)shape_of(job, SN_Q)[WIDTH].value;
 
     for (size_t i = 0; i < SN_COUNT(shapes); i++) {
         sn_tile tile = {.m = shapes[i][0], .n = shapes[i][1], .stages = 2};
@@ -89,7 +107,7 @@ static void list_hopper(sn_tiles *out, const sn_lowering *l, const sn_job *job)
         bool lends = tile.m == 128 && registers > sn_chip_registers(288, 1);
 
         tile.threads = lends ? 384 : 2 * tile.m + 32;
-        tile.shared = (tile.m + 2 * tile.stages * tile.n) * width * 2 + 16 + 32 * tile.stages;
+        tile.shared = shared_bytes(job, &tile, tile.stages) + 16 + 32 * tile.stages;
         add(out, l, tile, lends ? sn_chip_registers(384, 1) : registers);
     }
 }
@@ -101,7 +119,7 @@ static void list_portable(sn_tiles *out, const sn_lowering *l, const sn_job *job
             sn_tile tile = {.m = m, .n = n, .threads = 128};
             int registers = m / 64 * registers_of(job, n) + LOOP_REGISTERS;
 
-            tile.shared = (m + 2 * n) * (int)shape_of(job, SN_Q)[WIDTH].value * 2;
+            tile.shared = shared_bytes(job, &tile, 1);
             /* Scores and weights are not all alive at once, so a little over the limit still fits.
              */
             if (registers <= 280)
@@ -119,7 +137,8 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
     double blocks =
         sn_lowering_eval(l, q[BATCH].text, point) * (double)q[HEADS].value * ceil(queries / m);
     double turns = ceil(blocks / l->chip->sms), together = fmin(turns, tile->resident);
-    double steps = ceil(keys / n), products = 4 * m * n * width / l->chip->operations;
+    double steps = ceil(keys / n),
+           products = (4 - is_fp8(job)) * m * n * width / l->chip->operations;
     double softmax = m * n / 14 + m * width / 100 + 100;
     bool overlaps = tile->threads * together > 256;
 
@@ -142,6 +161,7 @@ static void write_common(sn_unit *unit, const sn_job *job, const sn_tile *tile,
     sn_unit_define(unit, "M", tile->m);
     sn_unit_define(unit, "N", tile->n);
     sn_unit_define(unit, "WIDTH", q[WIDTH].value);
+    sn_unit_define(unit, "DEPTH", depth_of(operands[SN_Q]));
     sn_unit_define(unit, "HEADS", q[HEADS].value);
     sn_unit_define(unit, "KV_HEADS", k[HEADS].value);
     sn_unit_define(unit, "CAUSAL", is_causal(job));
@@ -154,7 +174,7 @@ static void write_common(sn_unit *unit, const sn_job *job, const sn_tile *tile,
     unit->call = sn_arena_printf(
         unit->arena,
         "attention<C>(%s, %s, %s, %s, %s, {%s, %s, %s, @{%s}, @{%s}, @{%s}, @{%s}, @{%s}, %s, "
-        "@{%s}, @{%s}})",
+        "@{%s}, @{%s}%s})",
         texts[SN_Q], texts[SN_K], texts[SN_V], texts[operands[SN_PREFIX_K] ? SN_PREFIX_K : SN_K],
         texts[operands[SN_PREFIX_V] ? SN_PREFIX_V : SN_V],
         sn_buffer_code(unit->arena, job->writes[0]),
@@ -163,7 +183,13 @@ static void write_common(sn_unit *unit, const sn_job *job, const sn_tile *tile,
         q[TOKENS].text, operands[SN_PREFIX_K] ? operands[SN_PREFIX_K]->shape[TOKENS].text : "0",
         k[TOKENS].text, operands[SN_SPANS] ? operands[SN_SPANS]->shape[BATCH].text : "0",
         sn_buffer_code(unit->arena, sn_lowering_buffer(l, bias)), bias ? bias->shape[0].text : "0",
-        bias ? bias->shape[2].text : "0");
+        bias ? bias->shape[2].text : "0",
+        is_fp8(job)
+            ? sn_arena_printf(
+                  unit->arena, ", %s, %s",
+                  sn_buffer_code(unit->arena, sn_lowering_buffer(l, operands[SN_Q])),
+                  sn_buffer_code(unit->arena, sn_lowering_buffer(l, operands[SN_KEY_SCALES])))
+            : "");
     unit->grid[0] = sn_arena_printf(unit->arena, "(%s)*%" PRId64 "*cdiv(%s,%d)", q[BATCH].text,
                                     q[HEADS].value, q[TOKENS].text, tile->m);
 }
@@ -171,8 +197,8 @@ static void write_common(sn_unit *unit, const sn_job *job, const sn_tile *tile,
 static const char *map_heads(sn_unit *unit, const sn_value *value, int tokens)
 {
     const sn_dim *shape = value->shape;
-    int64_t row = shape[HEADS].value * shape[WIDTH].value;
-    int slab = (int)MIN(shape[WIDTH].value, 64);
+    int64_t row = shape[HEADS].value * depth_of(value);
+    int slab = MIN(depth_of(value), 64);
 
     return sn_unit_map(unit, &(sn_tensor_map){sn_lowering_buffer(unit->l, value),
                                               3,
@@ -192,12 +218,13 @@ static void write_hopper(sn_unit *unit, const sn_job *job, const sn_tile *tile)
 
     sn_attention_operands(operands, unit->l->graph, job->node);
     for (int i = 0; i < SN_ATTENTION_OPERANDS; i++)
-        if (operands[i] && (i < SN_MASK || i > SN_BIAS))
+        if (operands[i] && (i < SN_MASK || i >= SN_PREFIX_K))
             maps[i] = map_heads(unit, operands[i], i == SN_Q ? tile->m : tile->n);
     write_common(unit, job, tile, operands, maps);
     sn_unit_define(unit, "STAGES", tile->stages);
     sn_unit_define(unit, "THREADS", tile->threads);
     unit->header = "attention_hopper.cuh";
+    unit->fp8 = is_fp8(job);
     unit->wgmma[0] = tile->n;
     unit->wgmma[1] = (int)shape_of(job, SN_Q)[WIDTH].value;
     /* Causal tiles differ in length, so the card deals them out as its multiprocessors come free.
@@ -214,7 +241,9 @@ static void write_portable(sn_unit *unit, const sn_job *job, const sn_tile *tile
 
     sn_attention_operands(operands, unit->l->graph, job->node);
     for (int i = 0; i < SN_ATTENTION_OPERANDS; i++)
-        pointers[i] = sn_buffer_code(unit->arena, sn_lowering_buffer(unit->l, operands[i]));
+        pointers[i] =
+            sn_arena_printf(unit->arena, "(const real *)%s",
+                            sn_buffer_code(unit->arena, sn_lowering_buffer(unit->l, operands[i])));
     write_common(unit, job, tile, operands, pointers);
     unit->header = "attention_portable.cuh";
 }

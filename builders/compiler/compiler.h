@@ -48,6 +48,7 @@ typedef struct sn_compile_request {
     const cJSON *pins, *tuned;
     bool cublaslt;       /* a GEMM may take SN_LIBRARY_TILE */
     bool fp8;            /* products take e4m3 operands, where their sides allow */
+    bool fp8_attention;  /* and so do long attentions, for their scores */
     bool quantized;      /* weights may come encoded, and are expanded for each product */
     const cJSON *scales; /* NULL, or for values by name, what they are stored divided by */
 } sn_compile_request;

@@ -29,12 +29,17 @@ typedef struct narrowed {
     const sn_value *bytes, *scales;
 } narrowed;
 
+const sn_value *sn_fp8_scales(sn_redraft *r, const sn_value *sizes, int axis)
+{
+    const sn_value *most = sn_redraft_op(r, "max", SN_IN(sizes), "\"axis\":%d", axis);
+
+    return SN_PLAIN(r, "maximum", SN_PLAIN(r, "div", most, sn_redraft_number(r, LARGEST)),
+                    sn_redraft_number(r, LEAST_SCALE));
+}
+
 static narrowed narrow_weight(sn_redraft *r, const sn_value *weight)
 {
-    const sn_value *most = sn_redraft_op(r, "max", SN_IN(SN_PLAIN(r, "abs", weight)), "\"axis\":1");
-    const sn_value *scales =
-        SN_PLAIN(r, "maximum", SN_PLAIN(r, "div", most, sn_redraft_number(r, LARGEST)),
-                 sn_redraft_number(r, LEAST_SCALE));
+    const sn_value *scales = sn_fp8_scales(r, SN_PLAIN(r, "abs", weight), 1);
 
     return (narrowed){
         sn_redraft_op(r, "narrow", SN_IN(SN_PLAIN(r, "div", weight, scales)), "\"blocks\":false"),

@@ -36,6 +36,8 @@ static unsigned traits_of(const hoisting *h, const sn_value *value)
         traits |= node->inputs[i] ? h->traits[node->inputs[i]->id] : 0;
     for (int i = 0; !(traits & VARIES) && i < value->rank; i++)
         traits |= names_axis(value->shape[i].text);
+    /* A weight has no room for the scales of e4m3 in blocks. */
+    traits |= sn_node_number(node, "blocks") == 1;
     return traits | !strcmp(node->op->name, "cuda") | !strcmp(node->op->name, "expand") |
            names_axis(sn_node_text(node, "start"));
 }

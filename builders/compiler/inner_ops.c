@@ -48,6 +48,13 @@ static sn_status shape_narrow_linear(sn_shaping *s)
     return SN_OK;
 }
 
+/* An attention of two of those, with a scale for each head of k in each batch. */
+static sn_status shape_narrow_attention(sn_shaping *s)
+{
+    sn_rule_like(s, s->node->inputs[SN_Q], s->graph->dtype);
+    return SN_OK;
+}
+
 static const struct {
     const char *key;
     sn_op op;
@@ -57,6 +64,7 @@ static const struct {
     {"expand", {"expand", 1, 1, shape_expand}},
     {"narrow", {"narrow", 1, 1, shape_narrow}},
     {"narrow_linear", {"linear", 2, 4, shape_narrow_linear}},
+    {"narrow_attention", {"attention", 3, SN_KEY_SCALES + 1, shape_narrow_attention}},
 };
 
 const sn_op *sn_redraft_find(const char *name)

@@ -61,6 +61,7 @@ enum {
     SN_MASK,
     SN_SPANS,
     SN_BIAS,
+    SN_KEY_SCALES,
     SN_PREFIX_K,
     SN_PREFIX_V,
     SN_ATTENTION_OPERANDS

@@ -200,7 +200,7 @@ const char *sn_unit_prelude(const sn_unit *unit)
         sn_buf_printf(&out, "template <> struct Wgmma<%d> {\n", width);
         for (int held = 0; held < 2; held++)
             if (unit->wgmma[held] == width)
-                add_wgmma(&out, width, held, unit->fp8);
+                add_wgmma(&out, width, held, unit->fp8 && !held);
         sn_buf_printf(&out, "};\n");
     }
     prelude = sn_arena_strdup(unit->arena, sn_buf_text(&out));

@@ -4,7 +4,8 @@
  * A block takes C::M queries of one head, and goes through the keys C::N at a time. C also has
  * WIDTH, HEADS, KV_HEADS and SCALE, and says whether it is CAUSAL, MASKED, has SPANS, and has a
  * PREFIX: a first segment of keys and values that lies apart from the rest. A bias has BIAS_HEADS,
- * which is 0 if there is none.
+ * which is 0 if there is none. DEPTH is a head of q or k in 16-bit elements: half of WIDTH where
+ * they are e4m3.
  */
 #pragma once
 
@@ -17,6 +18,8 @@ struct Problem {
     u32 span_batches;
     const real *bias;
     u32 bias_batches, bias_queries;
+    const u8 *narrow_q; /* its scales follow it */
+    const float *key_scales;
 };
 
 /* Up to C::N keys of one segment. */
@@ -137,15 +140,27 @@ template <class C> struct KeyMask {
 /* A thread's share of 16 queries: two rows, with score or output i in row i / 2 % 2. */
 template <class C> struct Softmax {
     static constexpr float SCALE = C::SCALE * 1.44269504f; /* for exp2 */
+    static constexpr bool FP8 = C::DEPTH < C::WIDTH;
 
     u32 row;
     int2 spans[2];
     const real *biases[2];
-    float most[2], sum[2], correction[2];
+    float most[2], sum[2], correction[2], scales[2];
 
     static SN_DEVICE float hidden()
     {
         return __uint_as_float(0xff800000);
+    }
+
+    /* It is never 0, which a hidden score could not be multiplied by. */
+    static SN_DEVICE float narrow_scale(const Problem &p, const Work<C> &work, u32 query)
+    {
+        u64 rows = (u64)p.batches * p.queries, block = work.head * C::WIDTH / FP8_BLOCK;
+        const float *own = (const float *)(p.narrow_q + rows * C::HEADS * C::WIDTH);
+
+        return fmaxf(SCALE * own[block * rows + (u64)work.batch * p.queries + query] *
+                         p.key_scales[work.batch * C::KV_HEADS + work.kv_head()],
+                     1e-30f);
     }
 
     SN_DEVICE void start(const Problem &p, const Work<C> &work, u32 offset)
@@ -153,6 +168,8 @@ template <class C> struct Softmax {
         row = work.query + offset + threadIdx.x % 32 / 4;
         SN_FOR (r, 2)
             spans[r] = work.seen_by(p, row + 8 * r), most[r] = hidden(), sum[r] = 0;
+        SN_FOR (r, FP8 ? 2 : 0)
+            scales[r] = narrow_scale(p, work, min(row + 8 * r, p.queries - 1));
         if constexpr (C::BIAS_HEADS > 0) {
             u64 head = (u64)(p.bias_batches > 1 ? work.batch : 0) * C::BIAS_HEADS +
                        work.head % C::BIAS_HEADS;
@@ -208,14 +225,14 @@ template <class C> struct Softmax {
 
             SN_FOR (bit, 2)
                 top = fmaxf(top, __shfl_xor_sync(ALL_LANES, top, 1 << bit));
-            float shift = top == hidden() ? 0 : top * SCALE;
+            float scale = FP8 ? scales[r] : SCALE, shift = top == hidden() ? 0 : top * scale;
 
-            correction[r] = fast_exp2(__fmul_rn(most[r], SCALE) - shift);
+            correction[r] = fast_exp2(__fmul_rn(most[r], scale) - shift);
             most[r] = top;
             SN_FOR (i, C::N / 4) {
                 float &score = scores[i / 2 * 4 + 2 * r + i % 2];
 
-                score = fast_exp2(fmaf(score, SCALE, -shift));
+                score = fast_exp2(fmaf(score, scale, -shift));
                 sums[i % 2] = i < 2 ? score : sums[i % 2] + score;
             }
             sum[r] = fmaf(sum[r], correction[r], sums[0] + sums[1]);

@@ -8,30 +8,32 @@
 #include "attention.cuh"
 #include "hopper.cuh"
 
+/* A tile lies in slabs of up to 64 columns, the most that one swizzle spans. */
+template <u32 WIDTH> constexpr u32 SLAB = WIDTH < 64 ? WIDTH : 64;
+
 template <class C> struct HopperAttention {
     static constexpr u32 WARPS = C::M / 16;
-    /* A tile lies in slabs of up to 64 columns, the most that one swizzle spans. */
-    static constexpr u32 SLAB = C::WIDTH < 64 ? C::WIDTH : 64, ROW_BYTES = 2 * SLAB;
-    static constexpr u32 QUERY_BYTES = C::M * C::WIDTH * 2, KEY_BYTES = C::N * C::WIDTH * 2;
+    static constexpr u32 QUERY_BYTES = C::M * C::DEPTH * 2, KEY_BYTES = C::N * C::DEPTH * 2,
+                         VALUE_BYTES = C::N * C::WIDTH * 2;
 
     /* Shared memory: the queries, the stages of keys, those of values, and the barriers. */
     u32 query_tile = shared_base(), key_tiles = query_tile + QUERY_BYTES;
     u32 value_tiles = key_tiles + C::STAGES * KEY_BYTES;
-    Ring<1> queries = {value_tiles + C::STAGES * KEY_BYTES};
+    Ring<1> queries = {value_tiles + C::STAGES * VALUE_BYTES};
     Ring<C::STAGES> keys = {queries.barriers + queries.BYTES},
                     values = {keys.barriers + keys.BYTES};
 
-    template <int ROWS, class R>
+    template <int ROWS, int WIDTH, class R>
     static SN_DEVICE void fill(R &ring, u32 tiles, const Map *map, u32 head, u32 row, u32 batch)
     {
-        constexpr u32 BYTES = ROWS * C::WIDTH * 2;
+        constexpr u32 BYTES = ROWS * WIDTH * 2, COLUMNS = SLAB<WIDTH>;
 
         ring.wait_empty();
         if (elected()) {
             ring.full().expect(BYTES);
-            SN_FOR (slab, C::WIDTH / SLAB)
-                load_box(tiles + ring.stage * BYTES + slab * ROWS * ROW_BYTES, map, ring.full(),
-                         head * C::WIDTH + slab * SLAB, row, batch);
+            SN_FOR (slab, WIDTH / COLUMNS)
+                load_box(tiles + ring.stage * BYTES + slab * ROWS * COLUMNS * 2, map, ring.full(),
+                         head * WIDTH + slab * COLUMNS, row, batch);
         }
         ring.advance();
     }
@@ -51,25 +53,26 @@ template <class C> struct HopperAttention {
                 KeyBlock next = work.keys(p, at), last = work.keys(p, at - 1);
 
                 if (at < work.end)
-                    fill<C::N>(keys, key_tiles, next.in_prefix ? prefix_k : k, work.kv_head(),
-                               next.row, work.batch);
+                    fill<C::N, C::DEPTH>(keys, key_tiles, next.in_prefix ? prefix_k : k,
+                                         work.kv_head(), next.row, work.batch);
                 if (at == work.first)
-                    fill<C::M>(queries, query_tile, q, work.head, work.query, work.batch);
+                    fill<C::M, C::DEPTH>(queries, query_tile, q, work.head, work.query, work.batch);
                 else
-                    fill<C::N>(values, value_tiles, last.in_prefix ? prefix_v : v, work.kv_head(),
-                               last.row, work.batch);
+                    fill<C::N, C::WIDTH>(values, value_tiles, last.in_prefix ? prefix_v : v,
+                                         work.kv_head(), last.row, work.batch);
             }
         }
     }
 
     SN_DEVICE void start_scores(float (&scores)[C::N / 2], u32 group) const
     {
+        constexpr u32 COLUMNS = SLAB<C::DEPTH>, ROW_BYTES = 2 * COLUMNS;
         u64 q = describe<ROW_BYTES>(query_tile + group * 64 * ROW_BYTES);
         u64 k = describe<ROW_BYTES>(key_tiles + keys.stage * KEY_BYTES);
 
         begin_products();
-        SN_FOR (step, C::WIDTH / 16) {
-            u32 slab = step * 16 / SLAB * ROW_BYTES / 16, within = step * 16 % SLAB / 8;
+        SN_FOR (step, C::DEPTH / 16) {
+            u32 slab = step * 16 / COLUMNS * ROW_BYTES / 16, within = step * 16 % COLUMNS / 8;
 
             Wgmma<C::N>::shared(scores, q + slab * C::M + within, k + slab * C::N + within, step);
         }
@@ -78,7 +81,8 @@ template <class C> struct HopperAttention {
 
     SN_DEVICE void start_output(float (&out)[C::WIDTH / 2], u32 (&weights)[C::N / 4]) const
     {
-        u64 v = describe<ROW_BYTES>(value_tiles + values.stage * KEY_BYTES, C::N * ROW_BYTES);
+        constexpr u32 ROW_BYTES = 2 * SLAB<C::WIDTH>;
+        u64 v = describe<ROW_BYTES>(value_tiles + values.stage * VALUE_BYTES, C::N * ROW_BYTES);
 
         values.wait_full();
         pin(out), pin(weights);

@@ -26,8 +26,8 @@ SN_DEVICE void attention(const real *q, const real *k, const real *v, const real
                          const real *prefix_v, const Problem &p)
 {
     constexpr int TILES = C::M / 64; /* of 16 queries, in each warp */
-    const Tile<C::WIDTH> queries = {shared_base()}, keys = {queries.at(0, 0, C::M)},
-                         values = {keys.at(0, 0, C::N)};
+    const Tile<C::DEPTH> queries = {shared_base()}, keys = {queries.at(0, 0, C::M)};
+    const Tile<C::WIDTH> values = {keys.at(0, 0, C::N)};
     u32 offset = threadIdx.x / 32 * 16 * TILES;
     Softmax<C> softmax[TILES];
     float out[TILES][C::WIDTH / 2] = {};
@@ -35,7 +35,7 @@ SN_DEVICE void attention(const real *q, const real *k, const real *v, const real
     wait_for_previous_kernel();
     let_next_kernel_start();
     const Work<C> work(p, blockIdx.x);
-    auto copy_block = [&](Tile<C::WIDTH> to, const real *prefix, const real *rest, KeyBlock block) {
+    auto copy_block = [&](auto to, const real *prefix, const real *rest, KeyBlock block) {
         u32 length = block.in_prefix ? p.prefix : p.keys - p.prefix;
 
         copy_head<C::N, C::KV_HEADS>(to, block.in_prefix ? prefix : rest,
@@ -57,13 +57,16 @@ SN_DEVICE void attention(const real *q, const real *k, const real *v, const real
 
         wait_for_copies<0>();
         copy_block(values, prefix_v, v, block);
-        SN_FOR (step, C::WIDTH / 16) {
+        SN_FOR (step, C::DEPTH / 16) {
             SN_FOR (m, TILES)
                 queries.load_left(left[m], offset + 16 * m, step);
             SN_FOR (n, C::N / 16) {
                 keys.load_right(right, 16 * n, step);
                 SN_FOR (m, TILES)
-                    multiply(scores[m] + 8 * n, left[m], right);
+                    if constexpr (C::DEPTH < C::WIDTH)
+                        multiply_fp8(scores[m] + 8 * n, left[m], right);
+                    else
+                        multiply(scores[m] + 8 * n, left[m], right);
             }
         }
         wait_for_copies<0>();

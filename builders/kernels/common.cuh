@@ -22,6 +22,7 @@ typedef u16 real;
 #endif
 
 constexpr u32 ALL_LANES = 0xffffffff;
+constexpr int FP8_BLOCK = 128; /* columns of e4m3 that share a scale */
 
 SN_DEVICE constexpr u32 cdiv(u32 a, u32 b)
 {

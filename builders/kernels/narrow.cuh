@@ -4,8 +4,6 @@
 #include "decode.h"
 #include "fragment.cuh"
 
-constexpr int FP8_BLOCK = 128;
-
 /* `index(row, column)` gives a run's place in the weight, which lies after its header. */
 template <u32 COLUMNS, class F, class Index>
 SN_DEVICE Values<F> expanded(const F &f, const real *weight, u32 rows, Index index)

@@ -99,20 +99,27 @@ SN_DEVICE void multiply(float *sums, const u32 *left, const u32 (&right)[4])
     }
 }
 
-/* The same for 16 x 32 by 32 x 16 in e4m3, times a scale for the upper row and one for the lower.
- */
+/* The same for 16 x 32 by 32 x 16 in e4m3. */
+SN_DEVICE void multiply_fp8(float *sums, const u32 *left, const u32 (&right)[4])
+{
+    SN_FOR (half, 2) {
+        float *d = sums + 4 * half;
+
+        asm("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 "
+            "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+            : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+            : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[2 * half]),
+              "r"(right[2 * half + 1]));
+    }
+}
+
+/* The same, times a scale for the upper row and one for the lower. */
 SN_DEVICE void multiply_scaled(float *sums, const u32 *left, const u32 (&right)[4],
                                const float *scales)
 {
-    SN_FOR (half, 2) {
-        float d[4];
+    float products[8] = {};
 
-        asm("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 "
-            "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%10, %10, %10, %10};"
-            : "=f"(d[0]), "=f"(d[1]), "=f"(d[2]), "=f"(d[3])
-            : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[2 * half]),
-              "r"(right[2 * half + 1]), "f"(0.0f));
-        SN_FOR (i, 4)
-            sums[4 * half + i] = fmaf(d[i], scales[i / 2], sums[4 * half + i]);
-    }
+    multiply_fp8(products, left, right);
+    SN_FOR (i, 8)
+        sums[i] = fmaf(products[i], scales[i / 2 % 2], sums[i]);
 }

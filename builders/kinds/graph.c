@@ -166,6 +166,8 @@ sn_compile_request sn_graph_task_target(const sn_task *task)
                                 sn_json_get(sn_task_get(task, "tiles"), target),
                                 .cublaslt = cJSON_IsTrue(sn_task_get(task, "cublaslt")),
                                 .fp8 = is_fp8(task),
+                                .fp8_attention = is_fp8(task) &&
+                                                 cJSON_IsTrue(sn_task_get(task, "fp8_attention")),
                                 .quantized = is_quantized(task),
                                 .scales = sn_task_get(task, "scales")};
 }
@@ -236,6 +238,7 @@ static sn_status key_graph(sn_key *key, const sn_task *task, sn_error *err)
     sn_task_key(key, task, "functions");
     sn_task_key(key, task, "outputs");
     sn_task_key(key, task, "cublaslt");
+    sn_task_key(key, task, "fp8_attention");
     return SN_OK;
 }
 

@@ -69,6 +69,18 @@ def test_fp8_is_narrowed_by_the_kernel_that_makes_it(project, arch, tiles):
     ]
 
 
+@pytest.mark.parametrize("width", [64, 128])
+@pytest.mark.parametrize("arch", LOOPS)
+def test_long_attention_takes_q_and_k_in_fp8(project, arch, width):
+    matrix = {"batch": 2, "seq": 70, "prefix": "290-4096", "dtype": "fp8", "arch": arch}
+    entry = {"fp8_attention": True, "matrix": matrix}
+    plan = check(
+        project, graphs.long_attention(width), "fp8", arch, entry, batch=2, seq=70, prefix=301
+    )
+    wanted = {f"fp8 attention 4x{width}", f"fp8 attention 2x{width}", f"attention 4x{width}"}
+    assert {label for label in labels(plan) if "attention" in label} == wanted
+
+
 def test_a_target_with_no_fp8_is_refused(project):
     project.manifest({"m": {"graph": "bert"}}, matrix={"dtype": ["fp8"], "arch": ["sm_86"]})
     assert "sm_86 has no fp8" in project.run(code=2).stderr

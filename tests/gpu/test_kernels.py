@@ -39,13 +39,14 @@ def build_each_tile(project, graph, matrix, arch, dtype):
     """Builds models m0, m1 and so on, which between them have every tile at every site."""
     project.write("g.json", graph)
     top = {"matrix": {**matrix, "dtype": [dtype], "arch": [arch]}}
-    project.manifest({"m": {"graph": "g.json"}}, **top)
+    entry = {"graph": "g.json", "fp8_attention": True}
+    project.manifest({"m": entry}, **top)
     tiles = tiles_of(project)
     pins = [
         {site: own[i % len(own)] for site, own in tiles.items()}
         for i in range(max(map(len, tiles.values())))
     ]
-    models = {f"m{i}": {"graph": "g.json", "tiles": {arch: own}} for i, own in enumerate(pins)}
+    models = {f"m{i}": entry | {"tiles": {arch: own}} for i, own in enumerate(pins)}
     project.manifest(models, **top)
     project.run(timeout=600)
     return pins
@@ -182,6 +183,17 @@ def test_every_fp8_tile(project, arch):
     if arch in ("sm_80", "sm_86"):
         pytest.skip("this card has no fp8")
     check_each_tile(project, graphs.BLOCK, ROWS, [{"rows": n} for n in (1, 200, 9001)], arch, "fp8")
+
+
+@pytest.mark.parametrize("width", [64, 128])
+def test_every_fp8_attention_tile(project, arch, width):
+    if arch in ("sm_80", "sm_86"):
+        pytest.skip("this card has no fp8")
+    matrix = {"batch": ["1-8"], "seq": ["1-2000"], "prefix": ["1-5000"]}
+    points = [
+        dict(zip(matrix, size, strict=True)) for size in ((1, 1, 1), (3, 129, 265), (2, 700, 4100))
+    ]
+    check_each_tile(project, graphs.long_attention(width), matrix, points, arch, "fp8")
 
 
 def test_general_ops(project, arch):

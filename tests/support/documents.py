@@ -18,6 +18,7 @@ MANIFEST = {
             "weights": "w.safetensors",
             "functions": ["main"],
             "outputs": ["y"],
+            "fp8_attention": True,
             "quantized": True,
             "scales": {"y": 4},
             "cublaslt": False,

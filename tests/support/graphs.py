@@ -73,6 +73,23 @@ def attentions(width):
     )
 
 
+def long_attention(width):
+    """The keys share a large offset, and the second attention's queries are a weight."""
+    shared = ["batch", "prefix", 2, width]
+    return graph(
+        ["batch", "seq", "prefix"],
+        {"q": ["batch", "seq", 4, width], "k": shared, "v": shared},
+        [
+            node("add", "moved", "k", 6),
+            node("attention", "full", "q", "moved", "v"),
+            node("slice", "first_k", "k", axis=0, start=0, stop=1),
+            node("attention", "pooled", {"probe": [1, 3, 2, width]}, "first_k", "first_k"),
+            node("attention", "causal", "q", "k", "v", causal=True),
+        ],
+        ["full", "pooled", "causal"],
+    )
+
+
 NORM_WIDTHS = [4, 24, 64, 138, 384, 1024, 5000]
 NORMS = graph(
     ["rows"],

@@ -1,0 +1,96 @@
+/*
+ * Attention whose scores are a product in e4m3. q has scales as a linear's x does. Each key loses
+ * the keys' mean, which no softmax notices, and a head's keys then share one scale.
+ */
+#include <string.h>
+
+#include "builders/compiler/kind.h"
+#include "builders/compiler/spell.h"
+#include "runtime/base/expr.h"
+#include "runtime/graph/op.h"
+
+enum { BATCH, TOKENS, HEADS, WIDTH };
+/* With fewer, narrowing moves more bytes than the product saves time for. */
+enum { LEAST_KEYS = 4096 };
+
+static int64_t row_of(value x)
+{
+    return x->shape[HEADS].value * x->shape[WIDTH].value;
+}
+
+/* A hidden key must not reach a result through the mean or the scale, so none may be hidden. */
+static bool can_narrow(const sn_graph *graph, const sn_node *node)
+{
+    const value *in = node->inputs;
+    sn_binding most[SN_MAX_AXES];
+    int64_t keys;
+
+    if (strcmp(node->op->name, "attention") != 0 || in[SN_MASK] || in[SN_SPANS] || in[SN_BIAS] ||
+        sn_node_number(node, "causal") != 0)
+        return false;
+    for (size_t i = 0; i < graph->axis_count; i++)
+        most[i] = (sn_binding){graph->axes[i].name, graph->axes[i].max};
+    return (in[SN_Q]->shape[WIDTH].value == 64 || in[SN_Q]->shape[WIDTH].value == 128) &&
+           row_of(in[SN_Q]) % SN_FP8_BLOCK == 0 &&
+           !sn_expr_eval(&keys, in[SN_K]->shape[TOKENS].text, most, graph->axis_count, NULL) &&
+           keys >= LEAST_KEYS;
+}
+
+static value in_rows(sn_redraft *r, value x, value like)
+{
+    return sn_redraft_shaped(r, "reshape", x, like, HEADS, row_of(like));
+}
+
+static value in_heads(sn_redraft *r, value x, value like, const char *tokens)
+{
+    return sn_redraft_op(r, "reshape", SN_IN(x), "\"shape\":[\"%s\",\"%s\",\"%s\",\"%s\"]",
+                         like->shape[BATCH].text, tokens, like->shape[HEADS].text,
+                         like->shape[WIDTH].text);
+}
+
+static value narrow(sn_redraft *r, value x, value like, const char *blocks)
+{
+    x = sn_redraft_op(r, "narrow", SN_IN(in_rows(r, x, like)), "\"blocks\":%s", blocks);
+    return in_heads(r, x, like, like->shape[TOKENS].text);
+}
+
+/*
+ * One pass over the keys gives each chunk's mean and squares, and those bound its distance from the
+ * centre. The bound is up to 16 times too high, which e4m3's range has room for.
+ */
+static value narrow_keys(value *scales, sn_redraft *r, value k)
+{
+    value moments = SN_PLAIN(r, "moments", in_rows(r, k, k));
+    value means = sn_redraft_cut(r, moments, 2, 0, 1),
+          squares = sn_redraft_cut(r, moments, 2, 1, 1);
+    value centre = sn_redraft_op(r, "mean", SN_IN(means), "\"axis\":1");
+    value reach = SN_PLAIN(r, "add", SN_PLAIN(r, "abs", SN_PLAIN(r, "sub", means, centre)),
+                           SN_PLAIN(r, "sqrt", SN_PLAIN(r, "abs", squares)));
+
+    reach = in_heads(r, sn_redraft_op(r, "max", SN_IN(reach), "\"axis\":1"), k, "1");
+    *scales = sn_fp8_scales(r, reach, WIDTH);
+    return narrow(r,
+                  SN_PLAIN(r, "div", SN_PLAIN(r, "sub", k, in_heads(r, centre, k, "1")), *scales),
+                  k, "false");
+}
+
+static value respell(sn_redraft *r, const sn_node *node, const value *in, void *user)
+{
+    value q, k, scales;
+
+    (void)user;
+    if (!can_narrow(r->from, node))
+        return NULL;
+    r->name = node->inputs[SN_Q]->name;
+    q = narrow(r, in[SN_Q], in[SN_Q], "true");
+    r->name = node->inputs[SN_K]->name;
+    k = narrow_keys(&scales, r, in[SN_K]);
+    r->name = node->outputs[0]->name;
+    return sn_redraft_op(r, "narrow_attention", SN_IN(q, k, in[SN_V], NULL, NULL, NULL, scales),
+                         "\"scale\":%.17g,\"causal\":false", sn_node_number(node, "scale"));
+}
+
+sn_status sn_take_fp8_attention(const sn_graph **graph, sn_arena *arena, sn_error *err)
+{
+    return sn_redraft_each(graph, arena, respell, NULL, err);
+}

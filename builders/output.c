@@ -1,4 +1,7 @@
-/* The output folder. All is staged inside it first, then goes in by rename, and the index last. */
+/*
+ * The output folder. All is staged inside it first, and then goes in by rename. Wherever a build
+ * stops, each file that the index lists is as it says.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -28,6 +31,7 @@ typedef struct placing {
     sn_arena *arena;
     parcel *parcels;
     size_t count;
+    cJSON *pending;
     sn_error *err;
 } placing;
 
@@ -98,6 +102,8 @@ static void for_files(const sn_index *index, void (*visit)(const placing *, sn_m
         for (size_t i = 0; i < entry->weight_count; i++)
             visit(p, listed, entry->weights[i].path);
     }
+    for (const cJSON *file = index->pending ? index->pending->child : NULL; file; file = file->next)
+        visit(p, listed, file->valuestring);
 }
 
 static void list_file(const placing *p, sn_map *listed, const char *file)
@@ -224,8 +230,8 @@ static bool is_settled(const sn_build *build, const sn_digest *digest)
     return stamp && sn_digest_equal(&stamp->recipe, digest);
 }
 
-/* A folder that the index does not list, or an index that is some other program's, is not ours to
- * replace. */
+/* What the index does not list, or an index that is some other program's, is not ours to replace.
+ */
 static sn_status check_owner(const placing *p, const sn_index *old)
 {
     const char *path = sn_path_join(p->arena, p->build->out, SN_INDEX_FILE);
@@ -241,12 +247,44 @@ static sn_status check_owner(const placing *p, const sn_index *old)
     for (const parcel *each = p->parcels; each < p->parcels + p->count; each++)
         if (each->staged && !sn_map_get(&listed, each->stamp.file) &&
             !sn_map_get(&p->build->stamps, each->stamp.file) &&
-            !fstatat(p->build->out_fd, each->stamp.file, &info, 0) && S_ISDIR(info.st_mode))
+            !fstatat(p->build->out_fd, each->stamp.file, &info, 0) &&
+            !sn_judge_file(p->build, p->arena, each->stamp.file, &each->stamp.object))
             return sn_fail(p->err, SN_ERR_FAILED,
-                           "%s/%s is a folder that sn-build did not put there; move it, or choose "
-                           "another --out",
+                           "sn-build did not put %s/%s there; move it, or choose another --out",
                            p->build->out, each->stamp.file);
     return SN_OK;
+}
+
+static void add_pending(const placing *p, sn_map *listed, const char *file)
+{
+    if (!sn_map_get(listed, file))
+        cJSON_AddItemToArray(p->pending, cJSON_CreateString(file));
+}
+
+/* The index while files come and go: it lists only what stays, and names the rest as ours. */
+static sn_status write_interim(placing *p, sn_index index, const sn_index *old, sn_map *listed)
+{
+    const sn_index_entry *entry = index.entries, *end = entry + index.count;
+    sn_map moving = {0};
+
+    sn_json_own(p->arena, p->pending = cJSON_CreateArray(), NULL);
+    for_files(old, add_pending, p, listed);
+    for (const parcel *each = p->parcels; each < p->parcels + p->count; each++)
+        if (each->staged)
+            *sn_map_slot(&moving, p->arena, each->stamp.file) = &moving;
+    for (index = (sn_index){index.name, index.version, .pending = p->pending}; entry < end;
+         entry++) {
+        bool stays = !sn_map_get(&moving, entry->file.path);
+
+        for (size_t i = 0; i < entry->weight_count; i++)
+            stays &= !sn_map_get(&moving, entry->weights[i].path);
+        if (stays)
+            *SN_PUSH(p->arena, index.entries, index.count) = *entry;
+        else
+            for_files(&(sn_index){.entries = (sn_index_entry *)entry, .count = 1}, add_pending, p,
+                      &(sn_map){0});
+    }
+    return p->pending->child ? sn_index_write(p->build->out, &index, p->err) : SN_OK;
 }
 
 static sn_status place(placing *p, const sn_digest *digest)
@@ -258,7 +296,8 @@ static sn_status place(placing *p, const sn_digest *digest)
 
     if (st == SN_ERR_UNSUPPORTED)
         return st;
-    old.count = st ? 0 : old.count;
+    if (st)
+        old = (sn_index){old.name};
     SN_TRY(stage_all(p));
     SN_TRY(check_owner(p, &old));
     if (old.count && build->whole && strcmp(old.name, build->name) != 0)
@@ -266,12 +305,13 @@ static sn_status place(placing *p, const sn_digest *digest)
             build, "%s held the artifacts of %s, which these replace; --out keeps projects apart",
             build->out, old.name);
     index = merge(p, &old);
+    for_files(&index, list_file, p, &listed);
+    SN_TRY(write_interim(p, index, &old, &listed));
     for (size_t i = 0; i < p->count; i++)
         if (p->parcels[i].staged)
             SN_TRY(move_in(p, &p->parcels[i]));
-    SN_TRY(sn_index_write(build->out, &index, p->err));
-    for_files(&index, list_file, p, &listed);
     for_files(&old, drop_file, p, &listed);
+    SN_TRY(sn_index_write(build->out, &index, p->err));
     *SN_PUSH(p->arena, p->parcels, p->count) =
         (parcel){{SN_INDEX_FILE, 0, *digest, {*digest}, false, ""}, ""};
     return SN_OK;

@@ -61,6 +61,10 @@ sn_status sn_index_load(sn_index *out, sn_arena *arena, const char *folder, sn_e
     SN_TRY(sn_json_string(&out->name, doc, doc->root, "name", err));
     SN_TRY(sn_json_string(&out->version, doc, doc->root, "version", err));
     SN_TRY(sn_json_array(&entries, doc, doc->root, "artifacts", err));
+    out->pending = sn_json_get(doc->root, "pending");
+    cJSON_ArrayForEach (node, out->pending)
+        if (!cJSON_IsString(node) || !sn_path_is_safe(node->valuestring))
+            return sn_json_fail(err, doc, node, "must be a path inside the folder");
     cJSON_ArrayForEach (node, entries) {
         sn_index_entry *entry = SN_PUSH(arena, out->entries, out->count);
 
@@ -102,6 +106,8 @@ static char *print_index(const sn_index *index)
 
     for (size_t i = 0; ok && i < index->count; i++)
         ok = add_entry(sn_json_append(entries), &index->entries[i]);
+    if (ok && index->pending)
+        ok = cJSON_AddItemToObject(tree, "pending", cJSON_Duplicate(index->pending, true));
     text = ok && entries ? cJSON_Print(tree) : NULL;
     cJSON_Delete(tree);
     return text;

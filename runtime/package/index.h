@@ -26,6 +26,7 @@ typedef struct sn_index {
     const char *name, *version;
     sn_index_entry *entries;
     size_t count;
+    const cJSON *pending; /* the paths that a build was changing when it stopped; may be NULL */
 } sn_index;
 
 /* The index lasts as long as the arena. A folder that has none is SN_ERR_NOT_FOUND. */

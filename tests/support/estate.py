@@ -57,13 +57,15 @@ def served(project):
 
 
 def check_whole(project, versions):
-    """Whenever a build stops, each artifact is all of one version's, and the index is JSON."""
+    """Whenever a build stops, each artifact is all of one version's, and the index is true."""
     files, right = served(project), [wanted(version) for version in versions]
     for artifact in {name.split("/")[0] for name in files}:
         forms = [{k: v for k, v in x.items() if k.startswith(artifact)} for x in (files, *right)]
         assert forms.count(forms[0]) > 1, f"{artifact} is wrong or partial"
     if (project.out / "index.json").exists():
-        assert all((project.out / entry["path"]).exists() for entry in project.index()["artifacts"])
+        for entry in project.index()["artifacts"]:
+            path = project.out / entry["path"]
+            assert path.is_dir() or hashlib.sha256(path.read_bytes()).hexdigest() == entry["sha256"]
 
 
 def check_objects(root, complete):

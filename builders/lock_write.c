@@ -9,6 +9,19 @@
 #include "runtime/base/crew.h"
 #include "runtime/base/file.h"
 
+/* A query or a password may be a secret, so no lock file holds one. */
+static void note_redaction(sn_build *build, sn_arena *arena, const char *url, const char *remedy)
+{
+    if (url && sn_url_is_remote(url) && strcmp(url, sn_url_redact(arena, url)) != 0 &&
+        sn_net_report(build->net,
+                      sn_arena_printf(arena, "%s %s", remedy, sn_url_origin(arena, url)), ""))
+        sn_build_note(
+            build,
+            "the lock file leaves out the query or password of %s, so `fetch --locked` needs "
+            "`sn-build %s` to have put it on a remote",
+            sn_url_redact(arena, url), remedy);
+}
+
 /* Leaves the item SN_FETCHED with its bytes, or SN_PENDING if nowhere has them. */
 static sn_status look_up(void *user, size_t index, sn_arena *scratch, sn_error *err)
 {
@@ -18,6 +31,7 @@ static sn_status look_up(void *user, size_t index, sn_arena *scratch, sn_error *
     const char *url = NULL;
     sn_record record;
     sn_status st = sn_remotes_find(&record, scratch, &build->remotes, &item->recipe, err);
+    bool published = !st;
 
     item->object = record.object;
     if (item->artifact->model->kind == SN_MODEL_URL &&
@@ -29,6 +43,8 @@ static sn_status look_up(void *user, size_t index, sn_arena *scratch, sn_error *
         st = sn_source_get(&item->object, build->store, build->net,
                            &(sn_source){url, build->version, .size = -1}, err);
     }
+    if (!published && !st)
+        note_redaction(build, scratch, url, "publish");
     if (url && sn_url_is_remote(url))
         item->pinned_url = sn_build_keep(build, sn_url_redact(scratch, url));
     item->action = st ? SN_PENDING : SN_FETCHED;
@@ -62,6 +78,7 @@ static sn_status add_weights(cJSON *weights, sn_build *build, sn_error *err)
         cJSON *files = cJSON_AddArrayToObject(weights, checkpoint->name);
 
         SN_TRY(sn_checkpoint_measure(checkpoint, build, err));
+        note_redaction(build, build->arena, checkpoint->location, "publish --weights");
         for (size_t j = 0; j < checkpoint->file_count; j++) {
             cJSON *file = sn_json_append(files);
 

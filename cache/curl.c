@@ -128,7 +128,8 @@ sn_status sn_curl_failure(bool *again, CURL *easy, CURLcode result, const char *
     if (!*detail || strstr(detail, "://") || strchr(detail, '@'))
         detail = sn_curl.curl_easy_strerror(result);
     if (result == CURLE_URL_MALFORMAT)
-        return sn_fail(err, SN_ERR_INVALID, "%s", detail);
+        return sn_fail(err, SN_ERR_INVALID,
+                       "%s; a space, or a / ? or # in a password, must be percent-encoded", detail);
     if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE)
         return sn_fail(err, SN_ERR_OUTAGE, "%s; for a private CA, set SN_CA_BUNDLE to its file",
                        detail);

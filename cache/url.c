@@ -36,6 +36,7 @@ static bool is_encoded(const char *url)
 static parts split(const char *url)
 {
     parts at = {.query = (int)strcspn(url, is_encoded(url) ? "?#" : "")};
+    const char *port;
 
     if (!sn_url_is_remote(url))
         return at;
@@ -44,6 +45,15 @@ static parts split(const char *url)
     for (int i = at.user; i < at.path; i++)
         if (url[i] == '@')
             at.host = i + 1;
+    /* In user:pass/word@host, what seems a port is no number. libcurl refuses it, and it is hidden.
+     */
+    port = memchr(url + at.host, ':', (size_t)(at.path - at.host));
+    if (port && url[at.host] != '[' && port + 1 + strspn(port + 1, "0123456789") < url + at.path &&
+        strchr(port, '@')) {
+        at.host = (int)(strchr(port, '@') - url) + 1;
+        at.path = at.host + (int)strcspn(url + at.host, "/?#");
+        at.query = at.host + (int)strcspn(url + at.host, is_encoded(url) ? "?#" : "");
+    }
     return at;
 }
 

@@ -80,6 +80,9 @@ static void free_context(void *context)
 
 sn_status sn_model_open(sn_engine **out, sn_cli *cli, const sn_model_choice *choice, sn_error *err)
 {
+    if (cli->dry_run)
+        return sn_fail_usage(cli, err,
+                             "a model cannot be run dry; `select` says which package would run");
     SN_TRY(sn_engine_open(out, choice->path, choice->model, &choice->options, err));
     return sn_arena_own(cli->arena, *out, close_engine, err);
 }

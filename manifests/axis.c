@@ -66,6 +66,12 @@ static cJSON *split_numbers(const char *text, const char *separators)
     return NULL;
 }
 
+/* On other axes, "2027-1" may be a word. */
+static bool is_size(const char *axis)
+{
+    return !strcmp(axis, "batch") || !strcmp(axis, "seq") || !strcmp(axis, "dims");
+}
+
 /* The value that a string spells. */
 static const cJSON *decode(sn_arena *arena, const char *axis, const char *text)
 {
@@ -77,7 +83,7 @@ static const cJSON *decode(sn_arena *arena, const char *axis, const char *text)
     } else if (list) {
         node = cJSON_CreateNumber(list->child->valuedouble);
     } else if ((list = split_numbers(text, "-")) && cJSON_GetArraySize(list) == 2 &&
-               list->child->valuedouble <= list->child->next->valuedouble) {
+               (list->child->valuedouble <= list->child->next->valuedouble || is_size(axis))) {
         node = cJSON_CreateObject();
         cJSON_AddNumberToObject(node, "min", list->child->valuedouble);
         cJSON_AddNumberToObject(node, "max", list->child->next->valuedouble);

@@ -13,24 +13,27 @@
 
 #define VISIBLE "CUDA_VISIBLE_DEVICES"
 
-/* In `python -u export.py`, the script: the first argument that is no option, if it names a file of
- * the project. */
+static bool names_a_file(const sn_task *task, const char *word)
+{
+    struct stat info;
+
+    return word && *word != '/' && !strchr(word, '{') &&
+           !stat(sn_manifest_path(task->arena, task->build->manifest, word), &info) &&
+           S_ISREG(info.st_mode);
+}
+
+/* In `python -W ignore export.py`, the script: the first argument that is a file of the project. */
 static const char *script_of(const sn_task *task)
 {
     const cJSON *word = sn_task_get(task, "command")->child->next;
     const char *key = task->item->artifact->model->name, *script;
-    struct stat info;
 
     if ((script =
              sn_build_recall(task->build, key = sn_arena_printf(task->arena, "script %s", key))))
         return *script ? script : NULL;
-    while (cJSON_IsString(word) && *word->valuestring == '-')
+    while (word && !names_a_file(task, cJSON_GetStringValue(word)))
         word = word->next;
-    script = cJSON_GetStringValue(word);
-    if (!script || *script == '/' || strchr(script, '{') ||
-        stat(sn_manifest_path(task->arena, task->build->manifest, script), &info) ||
-        !S_ISREG(info.st_mode))
-        script = "";
+    script = word ? word->valuestring : "";
     sn_build_learn(task->build, key, script);
     return *script ? script : NULL;
 }

@@ -316,14 +316,14 @@ def test_a_dependent_follows_the_bytes_of_what_it_needs(project):
 
 
 def test_an_interpreters_script_is_a_source(project):
-    project.manifest({"m": {"command": ["sh", "-e", "gen.sh", "{output}"]}})
+    project.manifest({"m": {"command": ["bash", "-euo", "pipefail", "gen.sh", "{output}"]}})
     for word in ("one", "two"):
         project.write("gen.sh", f'echo {word} >"$1"')
         project.run()
         assert (project.out / "t_m").read_text().strip() == word
 
 
-@pytest.mark.parametrize("own", ["sn-out/unet/precious", "sn-out/index.json"])
+@pytest.mark.parametrize("own", ["sn-out/unet", "sn-out/unet/precious", "sn-out/index.json"])
 def test_what_is_not_ours_is_not_replaced(project, own):
     project.manifest({"m": named(file="unet")})
     path = project.write(own, {"mine": 1})

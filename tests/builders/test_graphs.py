@@ -115,6 +115,7 @@ def test_only_the_config_values_that_the_graph_reads_are_in_the_key(project):
         ({"rope_scaling": {"rope_type": "yarn", "factor": 4}}, "yarn"),
         ({"use_sliding_window": True}, "use_sliding_window"),
         ({"hidden_act": "relu2"}, "relu2"),
+        ({"architectures": ["Qwen3ForSequenceClassification"]}, "ForSequenceClassification"),
         ({"head_dim": 256}, "heads of up to 128, not 256"),
     ],
 )
@@ -122,6 +123,17 @@ def test_what_is_not_implemented_is_refused_by_name(project, change, words):
     project.manifest({"m": {"graph": "qwen3", "config": QWEN3 | change}}, matrix=TEXT)
     done = project.run(code=None)
     assert done.returncode and words in done.stderr and not project.out.exists()
+
+
+def test_a_decoder_with_no_head_gives_no_logits(project):
+    config = QWEN3 | {"architectures": ["Qwen3Model"]}
+    project.manifest(
+        {"m": {"graph": "qwen3", "config": config}}, matrix=TEXT | {"seq": 8, "arch": "sm_80"}
+    )
+    project.run("--splat")
+    said = project.run("inspect", "--json", *project.out.glob("*.snp")).stdout
+    assert "last_hidden_state" in said and "logits" not in said and "lm_head" not in said
+    assert "dry" in project.run("run", "-n", "--splat", code=2).stderr
 
 
 def test_pins_are_held_to_and_a_tuned_choice_that_no_longer_fits_is_left_out(project):

@@ -209,6 +209,22 @@ def test_secrets_reach_no_other_host_and_no_file(project, server):
     assert "secret" not in said and not [name for name, data in kept.items() if b"secret" in data]
 
 
+def test_a_password_with_a_slash_is_refused_and_not_shown(project, server):
+    want(project, server.url.replace("//", "//user:sec/ret@") + "/f")
+    said = project.run(code=1).stderr
+    assert "percent-encoded" in said and "sec/" not in said and "ret@" not in said
+
+
+def test_lock_says_when_a_url_needs_its_query(project, server):
+    server.answer = lambda h: h.send_file(SMALL) if "id=4" in h.path else h.reply(400)
+    want(project, server.url + "/get?id=4")
+    assert "leaves out the query" in project.run("lock").stderr
+    project.run("publish", "remote")
+    assert "leaves out" not in project.run("lock", "--remote=remote").stderr
+    project.run("fetch", "--locked", "--cache=new")
+    assert got(project) == SMALL
+
+
 def test_a_proxy_and_a_no_proxy_list_and_plain_http_off_loopback(project, server):
     """Every request goes to the test's own proxy, so the name is never looked up."""
     server.answer = lambda h: h.send_file(SMALL)

@@ -137,3 +137,8 @@ def test_too_large_a_graph(project, build_dir, words):
         {"m": {"graph": "g.json"}}, matrix={"rows": "1-4", "dtype": "fp16", "arch": "sm_80"}
     )
     assert words in refusal(project, build_dir)
+
+
+def test_a_range_the_wrong_way_round(project):
+    project.manifest({"m": named(matrix={"seq": "512-1"})})
+    assert "min <= max" in project.run(code=2).stderr

@@ -26,7 +26,8 @@ def run_or_kill(project, verb, patience):
             said = process.communicate(timeout=patience)[1]
         except subprocess.TimeoutExpired:
             assert patience < HUNG, f"{verb} hangs"
-            said = ""
+            process.kill()  # it may have just ended by itself, with something to say
+            said = process.communicate(timeout=HUNG)[1]
         finally:
             process.kill()
     return process.returncode, said

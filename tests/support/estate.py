@@ -1,5 +1,6 @@
 """A project with each form of artifact, whose right bytes are known for every version."""
 
+import functools
 import hashlib
 import json
 import re
@@ -37,6 +38,7 @@ def lay_out(project, version, remote):
     return wanted(version)
 
 
+@functools.cache
 def wanted(version):
     return {
         **{stem: content(stem, version) for stem in ("t_file_1", "t_file_2", "t_download")},

@@ -22,7 +22,8 @@ static const char *find_field(const char *header, const char *key)
 
     if (!at)
         return "";
-    at += strlen(key) + 1;
+    at += strlen(key);
+    at += *at != 0; /* the key's closing quote */
     return at + strspn(at, ": ");
 }
 

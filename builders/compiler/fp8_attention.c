@@ -6,7 +6,6 @@
 
 #include "builders/compiler/kind.h"
 #include "builders/compiler/spell.h"
-#include "runtime/base/expr.h"
 #include "runtime/graph/op.h"
 
 enum { BATCH, TOKENS, HEADS, WIDTH };
@@ -22,17 +21,14 @@ static int64_t row_of(value x)
 static bool can_narrow(const sn_graph *graph, const sn_node *node)
 {
     const value *in = node->inputs;
-    sn_binding most[SN_MAX_AXES];
     int64_t keys;
 
     if (strcmp(node->op->name, "attention") != 0 || in[SN_MASK] || in[SN_SPANS] || in[SN_BIAS] ||
         sn_node_number(node, "causal") != 0)
         return false;
-    for (size_t i = 0; i < graph->axis_count; i++)
-        most[i] = (sn_binding){graph->axes[i].name, graph->axes[i].max};
     return (in[SN_Q]->shape[WIDTH].value == 64 || in[SN_Q]->shape[WIDTH].value == 128) &&
            row_of(in[SN_Q]) % SN_FP8_BLOCK == 0 &&
-           !sn_expr_eval(&keys, in[SN_K]->shape[TOKENS].text, most, graph->axis_count, NULL) &&
+           !sn_graph_eval_largest(&keys, graph, in[SN_K]->shape[TOKENS].text, NULL) &&
            keys >= LEAST_KEYS;
 }
 

@@ -26,8 +26,11 @@ static sn_status shape_group_terms(sn_shaping *s)
     return SN_OK;
 }
 
-/* An encoded weight, as plain numbers. */
-static sn_status shape_expand(sn_shaping *s)
+/*
+ * The first input's shape in the graph's dtype: an encoded weight as plain numbers, or an attention
+ * of q and k in e4m3, which has a scale for each head of k in each batch.
+ */
+static sn_status shape_plain(sn_shaping *s)
 {
     sn_rule_like(s, s->node->inputs[0], s->graph->dtype);
     return SN_OK;
@@ -48,23 +51,16 @@ static sn_status shape_narrow_linear(sn_shaping *s)
     return SN_OK;
 }
 
-/* An attention of two of those, with a scale for each head of k in each batch. */
-static sn_status shape_narrow_attention(sn_shaping *s)
-{
-    sn_rule_like(s, s->node->inputs[SN_Q], s->graph->dtype);
-    return SN_OK;
-}
-
 static const struct {
     const char *key;
     sn_op op;
 } inner[] = {
     {"moments", {"moments", 1, 1, shape_moments}},
     {"group_terms", {"group_terms", 1, 3, shape_group_terms}},
-    {"expand", {"expand", 1, 1, shape_expand}},
+    {"expand", {"expand", 1, 1, shape_plain}},
     {"narrow", {"narrow", 1, 1, shape_narrow}},
     {"narrow_linear", {"linear", 2, 4, shape_narrow_linear}},
-    {"narrow_attention", {"attention", 3, SN_KEY_SCALES + 1, shape_narrow_attention}},
+    {"narrow_attention", {"attention", 3, SN_KEY_SCALES + 1, shape_plain}},
 };
 
 const sn_op *sn_redraft_find(const char *name)

@@ -25,6 +25,14 @@ static sn_size bytes_of(sn_arena *arena, const sn_value *value)
     return bytes;
 }
 
+static double top_of(const sn_lowering *l, sn_size bytes)
+{
+    int64_t top;
+
+    return sn_graph_eval_largest(&top, l->graph, sn_size_text(l->arena, bytes), NULL) ? 1
+                                                                                      : (double)top;
+}
+
 /* The smallest that is large enough, or else the largest. */
 static slot *best_free(slot *slots, size_t count, double top, size_t now)
 {
@@ -69,18 +77,15 @@ static void note_last_readers(const sn_lowering *l)
 
 void sn_assign_slots(sn_lowering *l)
 {
-    sn_binding most[SN_MAX_AXES];
     slot *slots = NULL;
     size_t count = 0;
 
     note_last_readers(l);
-    for (size_t i = 0; i < l->graph->axis_count; i++)
-        most[i] = (sn_binding){l->graph->axes[i].name, l->graph->axes[i].max};
     for (size_t i = 0; i < l->job_count; i++)
         for (size_t j = 0; j < l->jobs[i]->write_count; j++) {
             sn_buffer *buffer = l->jobs[i]->writes[j];
             sn_size bytes = bytes_of(l->arena, buffer->value);
-            double top = sn_lowering_eval(l, sn_size_text(l->arena, bytes), most);
+            double top = top_of(l, bytes);
             slot *s;
 
             if (strcmp(buffer->kind, "slot") != 0)

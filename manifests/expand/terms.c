@@ -177,7 +177,6 @@ static sn_status evaluate(sn_term *out, const sn_frame *frame, const char *text)
     const sn_expander *x = frame->x;
     const sn_graph *graph = x->draft ? x->draft->graph : &(sn_graph){0};
     const sn_term *term = find_term(frame, text, strlen(text));
-    sn_binding largest[SN_MAX_AXES];
     sn_buf plain = {0};
     int64_t value;
     sn_status st;
@@ -195,9 +194,7 @@ static sn_status evaluate(sn_term *out, const sn_frame *frame, const char *text)
         *out = sn_term_number(x->arena, (double)value);
         return SN_OK;
     }
-    for (size_t i = 0; i < graph->axis_count; i++)
-        largest[i] = (sn_binding){graph->axes[i].name, graph->axes[i].max};
-    return sn_expr_eval(&value, out->expression, largest, graph->axis_count, x->err);
+    return sn_graph_eval_largest(&value, graph, out->expression, x->err);
 }
 
 sn_status sn_frame_term(sn_term *out, const sn_frame *frame, const cJSON *node)

@@ -59,6 +59,16 @@ bool sn_graph_allows(const sn_graph *graph, sn_dtype dtype)
     return dtype == graph->dtype || dtype == SN_F32 || dtype == SN_I64;
 }
 
+sn_status sn_graph_eval_largest(int64_t *out, const sn_graph *graph, const char *text,
+                                sn_error *err)
+{
+    sn_binding largest[SN_MAX_AXES];
+
+    for (size_t i = 0; i < graph->axis_count; i++)
+        largest[i] = (sn_binding){graph->axes[i].name, graph->axes[i].max};
+    return sn_expr_eval(out, text, largest, graph->axis_count, err);
+}
+
 bool sn_graph_holds(const sn_graph *graph, const char *condition)
 {
     int64_t truth;

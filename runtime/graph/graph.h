@@ -106,6 +106,10 @@ sn_status sn_dim_make(sn_dim *out, sn_arena *arena, const sn_graph *graph, const
 /* `text` as it can stand beside any operator; NULL when memory runs out. */
 const char *sn_dim_operand(sn_arena *arena, const char *text);
 
+/* An expression's value with every axis at its most. */
+sn_status sn_graph_eval_largest(int64_t *out, const sn_graph *graph, const char *text,
+                                sn_error *err);
+
 /* Whether an expression is true over the whole range of the graph's axes. */
 bool sn_graph_holds(const sn_graph *graph, const char *condition);
 

@@ -41,6 +41,11 @@ static bool is_fp8(const sn_job *job)
     return job->node->inputs[SN_Q]->dtype == SN_U8;
 }
 
+static bool has_fp8_values(const sn_job *job)
+{
+    return job->node->inputs[SN_V]->dtype == SN_U8;
+}
+
 /* A head's width in 16-bit elements, which is how the loops count bytes too. */
 static int depth_of(const sn_value *value)
 {
@@ -51,7 +56,7 @@ static int depth_of(const sn_value *value)
 static int shared_bytes(const sn_job *job, const sn_tile *tile, int stages)
 {
     return 2 * ((tile->m + stages * tile->n) * depth_of(job->node->inputs[SN_Q]) +
-                stages * tile->n * depth_of(job->node->inputs[SN_V]));
+                stages * tile->n * ((int)shape_of(job, SN_Q)[WIDTH].value >> has_fp8_values(job)));
 }
 
 static bool is_causal(const sn_job *job)
@@ -91,10 +96,12 @@ static void add(sn_tiles *out, const sn_lowering *l, sn_tile tile, int registers
         *SN_PUSH(l->arena, out->items, out->count) = tile;
 }
 
-/* A thread's share of the scores, of them again as 16-bit weights, and of the output. */
+/* A thread's share of the scores, of them again as weights, and of the output, twice for e4m3. */
 static int registers_of(const sn_job *job, int n)
 {
-    return 3 * n / 4 + (int)shape_of(job, SN_Q)[WIDTH].value / 2;
+    int width = (int)shape_of(job, SN_Q)[WIDTH].value;
+
+    return has_fp8_values(job) ? 5 * n / 8 + width : 3 * n / 4 + width / 2;
 }
 
 static void list_hopper(sn_tiles *out, const sn_lowering *l, const sn_job *job)
@@ -106,9 +113,12 @@ static void list_hopper(sn_tiles *out, const sn_lowering *l, const sn_job *job)
         int registers = registers_of(job, tile.n) + LOOP_REGISTERS;
         bool lends = tile.m == 128 && registers > sn_chip_registers(288, 1);
 
+        if (has_fp8_values(job) && SN_VALUES_CHUNK % tile.n)
+            continue;
+        tile.stages += has_fp8_values(job);
         tile.threads = lends ? 384 : 2 * tile.m + 32;
         tile.shared = shared_bytes(job, &tile, tile.stages) + 16 + 32 * tile.stages;
-        add(out, l, tile, lends ? sn_chip_registers(384, 1) : registers);
+        add(out, l, tile, lends ? sn_chip_registers(384, 1) : MIN(255, registers));
     }
 }
 
@@ -138,7 +148,7 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
         sn_lowering_eval(l, q[BATCH].text, point) * (double)q[HEADS].value * ceil(queries / m);
     double turns = ceil(blocks / l->chip->sms), together = fmin(turns, tile->resident);
     double steps = ceil(keys / n),
-           products = (4 - is_fp8(job)) * m * n * width / l->chip->operations;
+           products = (4 - is_fp8(job) - has_fp8_values(job)) * m * n * width / l->chip->operations;
     double softmax = m * n / 14 + m * width / 100 + 100;
     bool overlaps = tile->threads * together > 256;
 
@@ -162,6 +172,8 @@ static void write_common(sn_unit *unit, const sn_job *job, const sn_tile *tile,
     sn_unit_define(unit, "N", tile->n);
     sn_unit_define(unit, "WIDTH", q[WIDTH].value);
     sn_unit_define(unit, "DEPTH", depth_of(operands[SN_Q]));
+    sn_unit_define(unit, "FP8_VALUES", has_fp8_values(job));
+    sn_unit_define(unit, "FP8_RESULT", job->node->outputs[0]->dtype == SN_U8);
     sn_unit_define(unit, "HEADS", q[HEADS].value);
     sn_unit_define(unit, "KV_HEADS", k[HEADS].value);
     sn_unit_define(unit, "CAUSAL", is_causal(job));
@@ -177,38 +189,49 @@ static void write_common(sn_unit *unit, const sn_job *job, const sn_tile *tile,
         "@{%s}, @{%s}%s})",
         texts[SN_Q], texts[SN_K], texts[SN_V], texts[operands[SN_PREFIX_K] ? SN_PREFIX_K : SN_K],
         texts[operands[SN_PREFIX_V] ? SN_PREFIX_V : SN_V],
-        sn_buffer_code(unit->arena, job->writes[0]),
-        sn_buffer_code(unit->arena, sn_lowering_buffer(l, operands[SN_MASK])),
-        sn_buffer_code(unit->arena, sn_lowering_buffer(l, operands[SN_SPANS])), q[BATCH].text,
-        q[TOKENS].text, operands[SN_PREFIX_K] ? operands[SN_PREFIX_K]->shape[TOKENS].text : "0",
-        k[TOKENS].text, operands[SN_SPANS] ? operands[SN_SPANS]->shape[BATCH].text : "0",
-        sn_buffer_code(unit->arena, sn_lowering_buffer(l, bias)), bias ? bias->shape[0].text : "0",
-        bias ? bias->shape[2].text : "0",
-        is_fp8(job)
-            ? sn_arena_printf(
-                  unit->arena, ", %s, %s",
-                  sn_buffer_code(unit->arena, sn_lowering_buffer(l, operands[SN_Q])),
-                  sn_buffer_code(unit->arena, sn_lowering_buffer(l, operands[SN_KEY_SCALES])))
-            : "");
+        sn_buffer_code(unit->arena, job->writes[0]), sn_value_code(l, operands[SN_MASK]),
+        sn_value_code(l, operands[SN_SPANS]), q[BATCH].text, q[TOKENS].text,
+        operands[SN_PREFIX_K] ? operands[SN_PREFIX_K]->shape[TOKENS].text : "0", k[TOKENS].text,
+        operands[SN_SPANS] ? operands[SN_SPANS]->shape[BATCH].text : "0", sn_value_code(l, bias),
+        bias ? bias->shape[0].text : "0", bias ? bias->shape[2].text : "0",
+        is_fp8(job) ? sn_arena_printf(unit->arena, ", %s, %s, %s", sn_value_code(l, operands[SN_Q]),
+                                      sn_value_code(l, operands[SN_KEY_SCALES]),
+                                      sn_value_code(l, operands[SN_VALUE_TERMS]))
+                    : "");
     unit->grid[0] = sn_arena_printf(unit->arena, "(%s)*%" PRId64 "*cdiv(%s,%d)", q[BATCH].text,
                                     q[HEADS].value, q[TOKENS].text, tile->m);
 }
 
+/* Of [batch, rows, columns] in 16-bit elements, a box of `down` rows and up to 64 of `across`. */
+static const char *map_rows(sn_unit *unit, const sn_value *value, const char *rows,
+                            const char *columns, int down, int across)
+{
+    const char *pitch = sn_arena_printf(unit->arena, "2*%s", columns);
+    int slab = MIN(across, 64);
+
+    return sn_unit_map(
+        unit, &(sn_tensor_map){sn_lowering_buffer(unit->l, value),
+                               3,
+                               2 * slab,
+                               {columns, rows, value->shape[BATCH].text},
+                               {pitch, sn_arena_printf(unit->arena, "(%s)*%s", rows, pitch)},
+                               {slab, down, 1}});
+}
+
 static const char *map_heads(sn_unit *unit, const sn_value *value, int tokens)
 {
-    const sn_dim *shape = value->shape;
-    int64_t row = shape[HEADS].value * depth_of(value);
-    int slab = MIN(depth_of(value), 64);
+    return map_rows(
+        unit, value, value->shape[TOKENS].text,
+        sn_arena_printf(unit->arena, "%" PRId64, value->shape[HEADS].value * depth_of(value)),
+        tokens, depth_of(value));
+}
 
-    return sn_unit_map(unit, &(sn_tensor_map){sn_lowering_buffer(unit->l, value),
-                                              3,
-                                              2 * slab,
-                                              {sn_arena_printf(unit->arena, "%" PRId64, row),
-                                               shape[TOKENS].text, shape[BATCH].text},
-                                              {sn_arena_printf(unit->arena, "%" PRId64, 2 * row),
-                                               sn_arena_printf(unit->arena, "(%s)*%" PRId64,
-                                                               shape[TOKENS].text, 2 * row)},
-                                              {slab, tokens, 1}});
+/* Values in e4m3 are [batch, heads, width, keys]. */
+static const char *map_fp8_values(sn_unit *unit, const sn_value *v, int keys)
+{
+    return map_rows(unit, v, sn_dim_product(unit->arena, v->shape + 1, 2).text,
+                    sn_arena_printf(unit->arena, "(%s)/2", v->shape[3].text),
+                    (int)v->shape[2].value, keys / 2);
 }
 
 static void write_hopper(sn_unit *unit, const sn_job *job, const sn_tile *tile)
@@ -218,7 +241,9 @@ static void write_hopper(sn_unit *unit, const sn_job *job, const sn_tile *tile)
 
     sn_attention_operands(operands, unit->l->graph, job->node);
     for (int i = 0; i < SN_ATTENTION_OPERANDS; i++)
-        if (operands[i] && (i < SN_MASK || i >= SN_PREFIX_K))
+        if (i == SN_V && has_fp8_values(job))
+            maps[i] = map_fp8_values(unit, operands[i], tile->n);
+        else if (operands[i] && (i < SN_MASK || i >= SN_PREFIX_K))
             maps[i] = map_heads(unit, operands[i], i == SN_Q ? tile->m : tile->n);
     write_common(unit, job, tile, operands, maps);
     sn_unit_define(unit, "STAGES", tile->stages);
@@ -242,8 +267,7 @@ static void write_portable(sn_unit *unit, const sn_job *job, const sn_tile *tile
     sn_attention_operands(operands, unit->l->graph, job->node);
     for (int i = 0; i < SN_ATTENTION_OPERANDS; i++)
         pointers[i] =
-            sn_arena_printf(unit->arena, "(const real *)%s",
-                            sn_buffer_code(unit->arena, sn_lowering_buffer(unit->l, operands[i])));
+            sn_arena_printf(unit->arena, "(const real *)%s", sn_value_code(unit->l, operands[i]));
     write_common(unit, job, tile, operands, pointers);
     unit->header = "attention_portable.cuh";
 }

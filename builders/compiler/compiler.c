@@ -184,10 +184,10 @@ sn_status sn_compile(sn_program *out, sn_arena *arena, const sn_compile_request 
     SN_TRY(sn_json_own(arena, plan, err));
     SN_TRY(sn_chip_find(&chip, request->target, err));
     SN_TRY(sn_spell_out(&graph, arena, err));
+    if (request->fp8_attention)
+        SN_TRY(sn_take_fp8_attention(&graph, chip, arena, err));
     if (request->fp8)
         SN_TRY(sn_take_fp8(&graph, arena, err));
-    if (request->fp8_attention)
-        SN_TRY(sn_take_fp8_attention(&graph, arena, err));
     if (request->quantized)
         SN_TRY(sn_expand_weights(&graph, arena, err));
     SN_TRY(sn_hoist(&graph, &prepares, arena, err));

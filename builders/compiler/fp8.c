@@ -1,11 +1,13 @@
 /*
  * Products in e4m3. A weight has a scale for each of its rows, and is made when it is bound. x has
- * one for each block of a row, which any kernel that makes x can find by itself.
+ * one for each block of a row, which any kernel that makes x can find by itself. An attention's
+ * kernel has one head at a time, so its blocks are its heads.
  */
 #include <string.h>
 
 #include "builders/compiler/job.h"
 #include "builders/compiler/redraft.h"
+#include "runtime/graph/op.h"
 
 static const double LARGEST = 448, LEAST_SCALE = 1e-30;
 
@@ -29,21 +31,43 @@ typedef struct narrowed {
     const sn_value *bytes, *scales;
 } narrowed;
 
-const sn_value *sn_fp8_scales(sn_redraft *r, const sn_value *sizes, int axis)
+const sn_value *sn_fp8_scales(sn_redraft *r, const sn_value *most)
 {
-    const sn_value *most = sn_redraft_op(r, "max", SN_IN(sizes), "\"axis\":%d", axis);
-
     return SN_PLAIN(r, "maximum", SN_PLAIN(r, "div", most, sn_redraft_number(r, LARGEST)),
                     sn_redraft_number(r, LEAST_SCALE));
 }
 
 static narrowed narrow_weight(sn_redraft *r, const sn_value *weight)
 {
-    const sn_value *scales = sn_fp8_scales(r, SN_PLAIN(r, "abs", weight), 1);
+    const sn_value *scales =
+        sn_fp8_scales(r, sn_redraft_op(r, "max", SN_IN(SN_PLAIN(r, "abs", weight)), "\"axis\":1"));
 
     return (narrowed){
         sn_redraft_op(r, "narrow", SN_IN(SN_PLAIN(r, "div", weight, scales)), "\"blocks\":false"),
         sn_redraft_shaped(r, "reshape", scales, NULL, 0, weight->shape[0].value)};
+}
+
+int sn_fp8_block(const sn_value *value)
+{
+    return value->dtype == SN_U8 && sn_value_is(value, "attention")
+               ? (int)sn_value_base(value)->shape[3].value
+               : SN_FP8_BLOCK;
+}
+
+static const sn_value *narrow_x(sn_redraft *r, const sn_value *x)
+{
+    const sn_node *node = sn_value_base(x)->producer;
+    const sn_value *heads;
+
+    if (!sn_value_is(x, "attention") || node->outputs[0]->shape[3].value > SN_FP8_BLOCK ||
+        node->outputs[0]->shape[2].value * node->outputs[0]->shape[3].value !=
+            x->shape[x->rank - 1].value)
+        return sn_redraft_op(r, "narrow", SN_IN(x), "\"blocks\":true");
+    r->name = node->outputs[0]->name;
+    heads = sn_redraft_op(r, "narrow_attention", node->inputs, node->input_count,
+                          "\"scale\":%.17g,\"causal\":%d,\"narrow\":1",
+                          sn_node_number(node, "scale"), sn_node_number(node, "causal") != 0);
+    return sn_redraft_shaped(r, "reshape", heads, x, x->rank - 1, x->shape[x->rank - 1].value);
 }
 
 /* `user` has, by value id, each x that has been narrowed. */
@@ -58,7 +82,7 @@ static const sn_value *respell(sn_redraft *r, const sn_node *node, const sn_valu
     x = (const sn_value **)user + node->inputs[0]->id;
     weight = narrow_weight(r, in[1]);
     r->name = node->inputs[0]->name;
-    *x = *x ? *x : sn_redraft_op(r, "narrow", in, 1, "\"blocks\":true");
+    *x = *x ? *x : narrow_x(r, in[0]);
     r->name = node->outputs[0]->name;
     return SN_PLAIN(r, "narrow_linear", *x, weight.bytes, in[2], weight.scales);
 }

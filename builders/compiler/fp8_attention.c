@@ -1,6 +1,8 @@
 /*
  * Attention whose scores are a product in e4m3. q has scales as a linear's x does. Each key loses
- * the keys' mean, which no softmax notices, and a head's keys then share one scale.
+ * the keys' mean, which no softmax notices, and a head's keys then share one scale. The Hopper loop
+ * takes the values so too. They lose their mean, which the result gets back, and have a scale for
+ * each channel.
  */
 #include <string.h>
 
@@ -50,43 +52,66 @@ static value narrow(sn_redraft *r, value x, value like, const char *blocks)
     return in_heads(r, x, like, like->shape[TOKENS].text);
 }
 
+/* Of each channel, as [batch, 1, heads, width]: the tokens' mean, and how far any lies from it. */
+typedef struct spread {
+    value centre, reach;
+} spread;
+
 /*
- * One pass over the keys gives each chunk's mean and squares, and those bound its distance from the
- * centre. The bound is up to 16 times too high, which e4m3's range has room for.
+ * One pass gives each chunk's mean and squares, and those bound its distance from the centre. The
+ * bound is up to 16 times too high, which e4m3's range has room for.
  */
-static value narrow_keys(value *scales, sn_redraft *r, value k)
+static spread spread_of(sn_redraft *r, value x)
 {
-    value moments = SN_PLAIN(r, "moments", in_rows(r, k, k));
+    value moments = SN_PLAIN(r, "moments", in_rows(r, x, x));
     value means = sn_redraft_cut(r, moments, 2, 0, 1),
           squares = sn_redraft_cut(r, moments, 2, 1, 1);
     value centre = sn_redraft_op(r, "mean", SN_IN(means), "\"axis\":1");
     value reach = SN_PLAIN(r, "add", SN_PLAIN(r, "abs", SN_PLAIN(r, "sub", means, centre)),
                            SN_PLAIN(r, "sqrt", SN_PLAIN(r, "abs", squares)));
 
-    reach = in_heads(r, sn_redraft_op(r, "max", SN_IN(reach), "\"axis\":1"), k, "1");
-    *scales = sn_fp8_scales(r, reach, WIDTH);
-    return narrow(r,
-                  SN_PLAIN(r, "div", SN_PLAIN(r, "sub", k, in_heads(r, centre, k, "1")), *scales),
-                  k, "false");
+    reach = in_heads(r, sn_redraft_op(r, "max", SN_IN(reach), "\"axis\":1"), x, "1");
+    return (spread){in_heads(r, centre, x, "1"), reach};
+}
+
+static value narrow_keys(value *scales, sn_redraft *r, value k)
+{
+    spread own = spread_of(r, k);
+
+    *scales = sn_fp8_scales(r, sn_redraft_op(r, "max", SN_IN(own.reach), "\"axis\":%d", WIDTH));
+    return narrow(r, SN_PLAIN(r, "div", SN_PLAIN(r, "sub", k, own.centre), *scales), k, "false");
+}
+
+static value narrow_values(value *terms, sn_redraft *r, value v)
+{
+    spread own = spread_of(r, v);
+
+    *terms =
+        sn_redraft_op(r, "concat", SN_IN(sn_fp8_scales(r, own.reach), own.centre), "\"axis\":1");
+    return SN_PLAIN(r, "narrow_values", v, *terms);
 }
 
 static value respell(sn_redraft *r, const sn_node *node, const value *in, void *user)
 {
-    value q, k, scales;
-
-    (void)user;
+    const sn_chip *chip = user;
+    value q, k, v = in[SN_V], scales, terms = NULL;
     if (!can_narrow(r->from, node))
         return NULL;
     r->name = node->inputs[SN_Q]->name;
     q = narrow(r, in[SN_Q], in[SN_Q], "true");
     r->name = node->inputs[SN_K]->name;
     k = narrow_keys(&scales, r, in[SN_K]);
+    r->name = node->inputs[SN_V]->name;
+    if (chip->hopper)
+        v = narrow_values(&terms, r, v);
     r->name = node->outputs[0]->name;
-    return sn_redraft_op(r, "narrow_attention", SN_IN(q, k, in[SN_V], NULL, NULL, NULL, scales),
-                         "\"scale\":%.17g,\"causal\":false", sn_node_number(node, "scale"));
+    return sn_redraft_op(r, "narrow_attention", SN_IN(q, k, v, NULL, NULL, NULL, scales, terms),
+                         "\"scale\":%.17g,\"causal\":0,\"narrow\":0",
+                         sn_node_number(node, "scale"));
 }
 
-sn_status sn_take_fp8_attention(const sn_graph **graph, sn_arena *arena, sn_error *err)
+sn_status sn_take_fp8_attention(const sn_graph **graph, const sn_chip *chip, sn_arena *arena,
+                                sn_error *err)
 {
-    return sn_redraft_each(graph, arena, respell, NULL, err);
+    return sn_redraft_each(graph, arena, respell, (void *)chip, err);
 }

@@ -286,7 +286,8 @@ static const sn_job_kind *kind_of(const fusion *f, const char *op)
     } kinds[] = {{"cuda", &sn_job_foreign},
                  {"matmul", &sn_job_matmul},
                  {"moments", &sn_job_moments},
-                 {"group_terms", &sn_job_group_terms}};
+                 {"group_terms", &sn_job_group_terms},
+                 {"narrow_values", &sn_job_narrow_values}};
     if (!strcmp(op, "attention"))
         return f->l->chip->hopper ? &sn_job_hopper_attention : &sn_job_portable_attention;
     for (size_t i = 0; i < SN_COUNT(kinds); i++)

@@ -39,6 +39,7 @@ sn_gemm sn_gemm_of(const sn_lowering *l, const sn_job *job)
                     NULL,
                     x->dtype == SN_U8,
                     sn_size_text(l->arena, first->rows),
+                    .blocks = SN_FP8_BLOCK / sn_fp8_block(x),
                     .products = first->product_count,
                     .span = 32};
 
@@ -124,11 +125,10 @@ const char *sn_gemm_operand(sn_unit *unit, const sn_gemm *gemm, const char *sour
     sn_unit_define(unit, "FP8", gemm->fp8);
     if (gemm->windows)
         return windows_operand(unit, gemm, source);
-    return gemm->fp8
-               ? sn_arena_printf(
-                     unit->arena, "Matrix{%s, (const float *)(%s + (u64)@{%s} * 2 * C::K)}", source,
-                     sn_buffer_code(unit->arena, sn_lowering_buffer(unit->l, gemm->x)), gemm->rows)
-               : sn_arena_printf(unit->arena, "Matrix{%s}", source);
+    return gemm->fp8 ? sn_arena_printf(unit->arena,
+                                       "Matrix{%s, (const float *)(%s + (u64)@{%s} * 2 * C::K)}",
+                                       source, sn_value_code(unit->l, gemm->x), gemm->rows)
+                     : sn_arena_printf(unit->arena, "Matrix{%s}", source);
 }
 
 void sn_gemm_write(sn_unit *unit, const sn_gemm *gemm, const sn_tile *tile, const char *x,
@@ -146,6 +146,7 @@ void sn_gemm_write(sn_unit *unit, const sn_gemm *gemm, const sn_tile *tile, cons
     sn_unit_define(unit, "M", tile->m);
     sn_unit_define(unit, "N", tile->n);
     sn_unit_define(unit, "K", gemm->k);
+    sn_unit_define(unit, "BLOCKS", gemm->blocks);
     sn_unit_define(unit, "STAGES", tile->stages);
     sn_unit_define(unit, "PRODUCTS", gemm->products);
     sn_unit_define(unit, "CHUNK", tile->chunk);

@@ -12,7 +12,7 @@ bool sn_gemm_suits_tma(const sn_node *linear)
 {
     const sn_dim *weight = linear->inputs[1]->shape;
 
-    return weight[0].value % 32 == 0 && weight[1].value % 8 == 0;
+    return weight[0].value >= 32 && weight[1].value % 8 == 0;
 }
 
 /* The columns of one wgmma. In fp8 its sums are apart from the tile's, so a wide tile takes two. */
@@ -62,6 +62,17 @@ static void add_depths(sn_tiles *out, const sn_lowering *l, const sn_gemm *gemm,
     }
 }
 
+/* A weight that ends inside a group of 32 rows must hold a whole tile, which is moved back. */
+static bool holds_a_tile(const sn_gemm *gemm, int n)
+{
+    bool holds = n % (gemm->span * gemm->products) == 0;
+
+    for (size_t i = 0; i < gemm->job->part_count; i++)
+        holds &= gemm->job->parts[i]->width % 32 == 0 ||
+                 gemm->job->parts[i]->width >= n / gemm->products;
+    return holds;
+}
+
 static void list(sn_tiles *out, const sn_lowering *l, const sn_job *job)
 {
     static const int widths[] = {32, 64, 96, 128, 160, 192, 224, 256};
@@ -71,7 +82,7 @@ static void list(sn_tiles *out, const sn_lowering *l, const sn_job *job)
         for (size_t i = 0; i < SN_COUNT(widths); i++) {
             int n = widths[i];
 
-            if (n % (gemm.span * gemm.products))
+            if (!holds_a_tile(&gemm, n))
                 continue;
             for (int split = 1; split <= 8 && gemm.steps % split == 0; split *= 2)
                 if (split == 1 || n <= 128)
@@ -126,11 +137,13 @@ static const char *map_weight(sn_unit *unit, const sn_gemm *gemm, const sn_tile 
                               const sn_value *weight)
 {
     static const int64_t strides[] = {2, 16, 4, 64}; /* bytes for each of K: gemm.cuh's shuffle */
+    int64_t rows = weight->shape[0].value;
     sn_tensor_map map = {sn_lowering_buffer(unit->l, weight),
                          5,
                          128,
-                         {sn_arena_printf(unit->arena, "%" PRId64, gemm->k), "2", "4", "4",
-                          sn_arena_printf(unit->arena, "%" PRId64, weight->shape[0].value / 32)},
+                         {sn_arena_printf(unit->arena, "%" PRId64, gemm->k),
+                          sn_arena_printf(unit->arena, "%" PRId64, 2 + rows % 32), "4", "4",
+                          sn_arena_printf(unit->arena, "%" PRId64, rows / 32)},
                          .box = {SN_TILE_K, 2, 4, 4, box_of(gemm, tile) / 32}};
 
     for (size_t i = 0; i < SN_COUNT(strides); i++)

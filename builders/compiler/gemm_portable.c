@@ -22,13 +22,15 @@ static void add(sn_tiles *out, const sn_lowering *l, const sn_gemm *gemm, const 
 
     tile.threads = tile.m / tile.warp_m * (tile.n / tile.warp_n) * 32;
     tile.shared = stages * (tile.m + tile.n) * SN_ROW_BYTES;
-    sums += gemm->windows ? 2 * tile.m / (tile.threads / 8) : gemm->fp8 ? tile.warp_m / 4 + 8 : 0;
+    sums += gemm->windows ? 2 * tile.m / (tile.threads / 8)
+            : gemm->fp8   ? tile.warp_m / 4 * gemm->blocks + 8
+                          : 0;
     tile.resident = sn_chip_resident(l->chip, tile.threads,
                                      MIN(255, sums + operands + LOOP_REGISTERS), tile.shared);
     tile.chunk = sn_gemm_chunk(gemm, tile.warp_n / gemm->products, operands);
     tile.name = sn_arena_printf(l->arena, "%dx%d w%dx%d s%d", tile.m, tile.n, tile.warp_m,
                                 tile.warp_n, stages);
-    if (tile.resident)
+    if (tile.resident && (gemm->blocks == 1 || sums + operands + LOOP_REGISTERS <= 255))
         *SN_PUSH(l->arena, out->items, out->count) = tile;
 }
 
@@ -69,11 +71,8 @@ static void write_gemm(sn_unit *unit, const sn_job *job, const sn_tile *tile)
     for (const sn_value *weight; (weight = sn_gemm_weight(&gemm, weights.count));)
         sn_words_add(
             &weights, unit->arena,
-            sn_arena_printf(unit->arena, "(const real *)%s",
-                            sn_buffer_code(unit->arena, sn_lowering_buffer(unit->l, weight))));
-    sn_gemm_write(unit, &gemm, tile,
-                  sn_gemm_operand(unit, &gemm,
-                                  sn_buffer_code(unit->arena, sn_lowering_buffer(unit->l, gemm.x))),
+            sn_arena_printf(unit->arena, "(const real *)%s", sn_value_code(unit->l, weight)));
+    sn_gemm_write(unit, &gemm, tile, sn_gemm_operand(unit, &gemm, sn_value_code(unit->l, gemm.x)),
                   weights);
     sn_unit_define(unit, "WARP_M", tile->warp_m);
     sn_unit_define(unit, "WARP_N", tile->warp_n);

@@ -17,7 +17,7 @@ static void begin(sn_unit *unit, const sn_value *moments)
 
 static const char *code_of(sn_unit *unit, const sn_value *value)
 {
-    return value ? sn_buffer_code(unit->arena, sn_lowering_buffer(unit->l, value)) : "(real *)0";
+    return value ? sn_value_code(unit->l, value) : "(real *)0";
 }
 
 static void write_moments(sn_unit *unit, const sn_job *job, const sn_tile *tile)

@@ -26,11 +26,8 @@ static sn_status shape_group_terms(sn_shaping *s)
     return SN_OK;
 }
 
-/*
- * The first input's shape in the graph's dtype: an encoded weight as plain numbers, or an attention
- * of q and k in e4m3, which has a scale for each head of k in each batch.
- */
-static sn_status shape_plain(sn_shaping *s)
+/* An encoded weight as plain numbers. */
+static sn_status shape_expand(sn_shaping *s)
 {
     sn_rule_like(s, s->node->inputs[0], s->graph->dtype);
     return SN_OK;
@@ -51,16 +48,40 @@ static sn_status shape_narrow_linear(sn_shaping *s)
     return SN_OK;
 }
 
+/*
+ * An attention whose result is e4m3 if it is `narrow`. Its q and k may be so, with a scale for each
+ * head of k in each batch, and then v may be too, with the terms that it was narrowed by.
+ */
+static sn_status shape_narrow_attention(sn_shaping *s)
+{
+    sn_rule_like(s, s->node->inputs[0],
+                 sn_node_number(s->node, "narrow") != 0 ? SN_U8 : s->graph->dtype);
+    return SN_OK;
+}
+
+/* v [batch, keys, heads, width] as kernels/narrow_values.cuh writes it. */
+static sn_status shape_narrow_values(sn_shaping *s)
+{
+    const sn_dim *v = s->node->inputs[0]->shape;
+
+    *s->outputs = (sn_value){.dtype = SN_U8, 4, {v[0], v[2], v[3]}};
+    return sn_dim_make(
+        &s->outputs->shape[3], s->arena, s->graph,
+        sn_arena_printf(s->arena, "cdiv(%s,%d)*%d", v[1].text, SN_VALUES_CHUNK, SN_VALUES_CHUNK),
+        s->err);
+}
+
 static const struct {
     const char *key;
     sn_op op;
 } inner[] = {
     {"moments", {"moments", 1, 1, shape_moments}},
     {"group_terms", {"group_terms", 1, 3, shape_group_terms}},
-    {"expand", {"expand", 1, 1, shape_plain}},
+    {"expand", {"expand", 1, 1, shape_expand}},
     {"narrow", {"narrow", 1, 1, shape_narrow}},
     {"narrow_linear", {"linear", 2, 4, shape_narrow_linear}},
-    {"narrow_attention", {"attention", 3, SN_KEY_SCALES + 1, shape_plain}},
+    {"narrow_attention", {"attention", 3, SN_VALUE_TERMS + 1, shape_narrow_attention}},
+    {"narrow_values", {"narrow_values", 2, 2, shape_narrow_values}},
 };
 
 const sn_op *sn_redraft_find(const char *name)

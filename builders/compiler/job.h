@@ -70,6 +70,8 @@ typedef struct sn_lowering {
 const sn_value *sn_value_base(const sn_value *value);
 /* Whether the value is that op's result, or a reshape of it. */
 bool sn_value_is(const sn_value *value, const char *op);
+/* How many columns of an e4m3 value share a scale. */
+int sn_fp8_block(const sn_value *value);
 /* "layers.3.mlp" becomes "layers.*.mlp", and loses any "#" and number that made it unique. */
 const char *sn_site_name(sn_arena *arena, const char *name);
 /* The buffer of a stored value, or of a reshape of one. */

@@ -38,7 +38,7 @@ typedef struct sn_job_kind {
 } sn_job_kind;
 
 extern const sn_job_kind sn_job_rows, sn_job_reduce, sn_job_matmul, sn_job_foreign;
-extern const sn_job_kind sn_job_moments, sn_job_group_terms;
+extern const sn_job_kind sn_job_moments, sn_job_group_terms, sn_job_narrow_values;
 extern const sn_job_kind sn_job_hopper_gemm, sn_job_portable_gemm, sn_job_library_gemm;
 extern const sn_job_kind sn_job_hopper_attention, sn_job_portable_attention;
 
@@ -48,7 +48,7 @@ sn_status sn_job_summarise(sn_job_summary *out, const sn_lowering *l, const sn_j
 /* An expression's value with the graph's axes at `point`. */
 double sn_lowering_eval(const sn_lowering *l, const char *expression, const sn_binding *point);
 
-enum { SN_MOMENTS_CHUNK = 256 /* places */ };
+enum { SN_MOMENTS_CHUNK = 256 /* places */, SN_VALUES_CHUNK = 128 /* keys */ };
 
 bool sn_gemm_suits_tma(const sn_node *linear);
 /* What the GEMM reads as its x: that, or the image if x is windows that it can take from there. */
@@ -62,6 +62,7 @@ enum {
     SN_SPANS,
     SN_BIAS,
     SN_KEY_SCALES,
+    SN_VALUE_TERMS,
     SN_PREFIX_K,
     SN_PREFIX_V,
     SN_ATTENTION_OPERANDS

@@ -1,6 +1,7 @@
 /* Passes that copy a graph with changes, before it is fused. */
 #pragma once
 
+#include "builders/compiler/chip.h"
 #include "runtime/graph/draft.h"
 
 /* Spells out the ops that have no kernel in those that do. */
@@ -8,8 +9,9 @@ sn_status sn_spell_out(const sn_graph **graph, sn_arena *arena, sn_error *err);
 
 /* Gives products e4m3 operands. */
 sn_status sn_take_fp8(const sn_graph **graph, sn_arena *arena, sn_error *err);
-/* The same for the q and k of long attentions. */
-sn_status sn_take_fp8_attention(const sn_graph **graph, sn_arena *arena, sn_error *err);
+/* The same for the operands of long attentions. It goes first. */
+sn_status sn_take_fp8_attention(const sn_graph **graph, const sn_chip *chip, sn_arena *arena,
+                                sn_error *err);
 
 /* Has each product take its weight from an `expand`, so that the weight may stay encoded. */
 sn_status sn_expand_weights(const sn_graph **graph, sn_arena *arena, sn_error *err);
@@ -65,8 +67,8 @@ const sn_value *sn_redraft_cut(sn_redraft *r, const sn_value *x, int axis, int64
 const sn_value *sn_redraft_shaped(sn_redraft *r, const char *op, const sn_value *x,
                                   const sn_value *like, int kept, int64_t last);
 
-/* What to divide by, so that the largest of these sizes along an axis is the largest e4m3. */
-const sn_value *sn_fp8_scales(sn_redraft *r, const sn_value *sizes, int axis);
+/* What to divide by, so that `most` becomes the largest e4m3. */
+const sn_value *sn_fp8_scales(sn_redraft *r, const sn_value *most);
 
 /* The ops that only these passes write (inner_ops.c), and then those of graph files. */
 const sn_op *sn_redraft_find(const char *name);

@@ -129,8 +129,8 @@ static const char *write_expand(sn_row_writer *w, const sn_use *use)
     w->part->operands++;
     return sn_row_all(
         w, "expanded<%" PRId64 ">(f, %s, @{%s}, [&](u32 row, u32 column) { return %s; })",
-        width_of(use), sn_buffer_code(w->arena, sn_lowering_buffer(w->l, weight)),
-        weight->shape[0].text, sn_place_index(w->arena, use->place));
+        width_of(use), sn_value_code(w->l, weight), weight->shape[0].text,
+        sn_place_index(w->arena, use->place));
 }
 
 /* Its store does the rest. */

@@ -20,7 +20,7 @@ static sn_size bytes_of(sn_arena *arena, const sn_value *value)
     sn_size bytes = sn_size_span(arena, value, 0, value->rank);
 
     /* Bytes are e4m3, which is followed by an f32 for each block. */
-    bytes.number = value->dtype == SN_U8 ? bytes.number + bytes.number / SN_FP8_BLOCK * 4
+    bytes.number = value->dtype == SN_U8 ? bytes.number + bytes.number / sn_fp8_block(value) * 4
                                          : bytes.number * (int64_t)sn_dtype_size(value->dtype);
     return bytes;
 }

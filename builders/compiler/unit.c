@@ -9,6 +9,11 @@ const char *sn_buffer_code(sn_arena *arena, const sn_buffer *buffer)
     return buffer ? sn_arena_printf(arena, "${%zu}", buffer->id) : "nullptr";
 }
 
+const char *sn_value_code(const sn_lowering *l, const sn_value *value)
+{
+    return sn_buffer_code(l->arena, sn_lowering_buffer(l, value));
+}
+
 const char *sn_dtype_code(sn_dtype dtype)
 {
     return dtype == SN_I64 ? "i64" : dtype == SN_F32 ? "float" : dtype == SN_U8 ? "u8" : "real";
@@ -168,20 +173,20 @@ static void add_wgmma(sn_buf *out, int width, bool held, bool fp8)
                   "asm volatile(\"{ .reg .pred p; setp.ne.b32 p, %%%d, 0; "
                   "wgmma.mma_async.sync.aligned.m64n%d%s {",
                   held ? "held" : "shared", sums,
-                  held ? "const u32 *a, u64 b" : "u64 a, u64 b, int add", sums, width,
+                  held ? "const u32 *a, u64 b, int add" : "u64 a, u64 b, int add", sums, width,
                   fp8 ? "k32.f32.e4m3.e4m3" : "k16.f32.\" SN_REAL \".\" SN_REAL \"");
     for (int i = 0; i < sums; i++)
         sn_buf_printf(out, "%s%%%d", i ? ", " : "", i);
     if (held)
-        sn_buf_printf(out, "}, {%%%d, %%%d, %%%d, %%%d}, %%%d, p, 1, 1, 1; }\" :", sums + 2,
-                      sums + 3, sums + 4, sums + 5, sums + 1);
+        sn_buf_printf(out, "}, {%%%d, %%%d, %%%d, %%%d}, %%%d, p, 1, 1%s; }\" :", sums + 2,
+                      sums + 3, sums + 4, sums + 5, sums + 1, fp8 ? "" : ", 1");
     else
         sn_buf_printf(out, "}, %%%d, %%%d, p, 1, 1%s; }\" :", sums + 2, sums + 1,
                       fp8 ? "" : ", 0, 0");
     for (int i = 0; i < sums; i++)
         sn_buf_printf(out, "%s \"+f\"(d[%d])", i ? "," : "", i);
     sn_buf_printf(out, " : %s);\n}\n",
-                  held ? "\"r\"(1), \"l\"(b), \"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3])"
+                  held ? "\"r\"(add), \"l\"(b), \"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3])"
                        : "\"r\"(add), \"l\"(b), \"l\"(a)");
 }
 
@@ -200,7 +205,7 @@ const char *sn_unit_prelude(const sn_unit *unit)
         sn_buf_printf(&out, "template <> struct Wgmma<%d> {\n", width);
         for (int held = 0; held < 2; held++)
             if (unit->wgmma[held] == width)
-                add_wgmma(&out, width, held, unit->fp8 && !held);
+                add_wgmma(&out, width, held, unit->fp8);
         sn_buf_printf(&out, "};\n");
     }
     prelude = sn_arena_strdup(unit->arena, sn_buf_text(&out));

@@ -14,7 +14,7 @@ typedef struct sn_unit {
     sn_arena *arena;
     const char *header; /* that has the kernel's loop */
     int wgmma[2];       /* the widths that it needs of `shared` and of `held`; 0 for none */
-    bool fp8;           /* `shared` takes e4m3 */
+    bool fp8;           /* they take e4m3 */
     sn_buf config;      /* members of `struct C` */
     const char *call;   /* the entry point's one statement */
     cJSON *args;        /* starts with the tensor maps, which the source calls map0 and so on */
@@ -24,6 +24,8 @@ typedef struct sn_unit {
 } sn_unit;
 
 const char *sn_buffer_code(sn_arena *arena, const sn_buffer *buffer);
+/* The same for a stored value's buffer. */
+const char *sn_value_code(const sn_lowering *l, const sn_value *value);
 const char *sn_dtype_code(sn_dtype dtype);
 const char *sn_float_code(sn_arena *arena, double number);
 

@@ -5,21 +5,22 @@
  * WIDTH, HEADS, KV_HEADS and SCALE, and says whether it is CAUSAL, MASKED, has SPANS, and has a
  * PREFIX: a first segment of keys and values that lies apart from the rest. A bias has BIAS_HEADS,
  * which is 0 if there is none. DEPTH is a head of q or k in 16-bit elements: half of WIDTH where
- * they are e4m3.
+ * they are e4m3. With FP8_VALUES so are v (narrow_values.cuh) and the softmax's weights, and with
+ * FP8_RESULT the result, which is then followed by f32 scales [HEADS, rows].
  */
 #pragma once
 
 #include "common.cuh"
 
 struct Problem {
-    real *out;
+    void *out;
     const i64 *mask, *spans;
     u32 batches, queries, prefix, keys; /* `keys` counts the prefix too */
     u32 span_batches;
     const real *bias;
     u32 bias_batches, bias_queries;
     const u8 *narrow_q; /* its scales follow it */
-    const float *key_scales;
+    const float *key_scales, *value_terms;
 };
 
 /* Up to C::N keys of one segment. */
@@ -141,6 +142,8 @@ template <class C> struct KeyMask {
 template <class C> struct Softmax {
     static constexpr float SCALE = C::SCALE * 1.44269504f; /* for exp2 */
     static constexpr bool FP8 = C::DEPTH < C::WIDTH;
+    /* In e4m3 the largest weight is 2 to this power, so that few are too small to count. */
+    static constexpr float LIFT = C::FP8_VALUES ? 8 : 0;
 
     u32 row;
     int2 spans[2];
@@ -232,7 +235,7 @@ template <class C> struct Softmax {
             SN_FOR (i, C::N / 4) {
                 float &score = scores[i / 2 * 4 + 2 * r + i % 2];
 
-                score = fast_exp2(fmaf(score, scale, -shift));
+                score = fast_exp2(fmaf(score, scale, C::FP8_VALUES ? LIFT - shift : -shift));
                 sums[i % 2] = i < 2 ? score : sums[i % 2] + score;
             }
             sum[r] = fmaf(sum[r], correction[r], sums[0] + sums[1]);
@@ -252,6 +255,15 @@ template <class C> struct Softmax {
             weights[i] = pack(scores[2 * i], scores[2 * i + 1]);
     }
 
+    static SN_DEVICE void narrow(u32 (&weights)[C::N / 8], const float (&scores)[C::N / 2])
+    {
+        SN_FOR (i, C::N / 8) {
+            const float *x = scores + i / 2 * 8 + i % 2 * 2;
+
+            weights[i] = pack_fp8(x[0], x[1], x[4], x[5]);
+        }
+    }
+
     /* Transposes 4 x 4 words among four lanes, so that each has 8 neighbouring columns to store. */
     static SN_DEVICE uint4 gather_run(u32 (&words)[4])
     {
@@ -266,28 +278,71 @@ template <class C> struct Softmax {
         return {words[0], words[1], words[2], words[3]};
     }
 
-    /* A query that saw no key gives zeros. */
+    /* One row of the result. A query that saw no key gives zeros. */
+    SN_DEVICE void finish(float (&x)[C::WIDTH / 4], const Problem &p, const Work<C> &work,
+                          const float (&out)[C::WIDTH / 2], int r)
+    {
+        constexpr u32 CHANNELS = C::KV_HEADS * C::WIDTH;
+
+        SN_FOR (bit, 2)
+            sum[r] += __shfl_xor_sync(ALL_LANES, sum[r], 1 << bit);
+        float scale = sum[r] == 0 ? 0 : fast_inverse(sum[r]);
+
+        SN_FOR (i, C::WIDTH / 4) {
+            x[i] = out[i / 2 * 4 + 2 * r + i % 2] * scale;
+            if constexpr (C::FP8_VALUES) {
+                const float *terms = p.value_terms + work.batch * 2 * CHANNELS +
+                                     work.kv_head() * C::WIDTH + threadIdx.x % 4 * 2;
+
+                x[i] = fmaf(x[i], terms[i / 2 * 8 + i % 2], terms[CHANNELS + i / 2 * 8 + i % 2]);
+            }
+        }
+    }
+
+    /* The largest magnitude in a row. */
+    static SN_DEVICE float range_of(const float (&x)[C::WIDTH / 4])
+    {
+        float range = FP8_LEAST_RANGE;
+
+        SN_FOR (i, C::WIDTH / 4)
+            range = fmaxf(range, fabsf(x[i]));
+        SN_FOR (bit, 2)
+            range = fmaxf(range, __shfl_xor_sync(ALL_LANES, range, 1 << bit));
+        return range;
+    }
+
     SN_DEVICE void store(const Problem &p, const Work<C> &work, const float (&out)[C::WIDTH / 2])
     {
         SN_FOR (r, 2) {
-            u64 token = (u64)work.batch * p.queries + row + 8 * r;
-            uint4 *to =
-                (uint4 *)(p.out + (token * C::HEADS + work.head) * C::WIDTH) + threadIdx.x % 4;
+            u64 token = (u64)work.batch * p.queries + row + 8 * r,
+                rows = (u64)p.batches * p.queries;
+            u64 at = (token * C::HEADS + work.head) * C::WIDTH / 8 + threadIdx.x % 4;
+            bool live = row + 8 * r < p.queries;
+            float x[C::WIDTH / 4], inverse;
 
-            SN_FOR (bit, 2)
-                sum[r] += __shfl_xor_sync(ALL_LANES, sum[r], 1 << bit);
-            float scale = sum[r] == 0 ? 0 : fast_inverse(sum[r]);
+            finish(x, p, work, out, r);
+            if constexpr (C::FP8_RESULT) {
+                float range = range_of(x), *all = (float *)p.out + rows * C::HEADS * C::WIDTH / 4;
 
+                inverse = FP8_MOST * fast_inverse(range);
+                if (live && threadIdx.x % 4 == 0)
+                    all[work.head * rows + token] = range * (1 / FP8_MOST);
+            }
             SN_FOR (group, C::WIDTH / 32) {
-                const float *x = out + 16 * group + 2 * r;
+                const float *own = x + 8 * group;
                 u32 words[4];
 
                 SN_FOR (i, 4)
-                    words[i] = pack(x[4 * i] * scale, x[4 * i + 1] * scale);
+                    if constexpr (C::FP8_RESULT)
+                        words[i] = pack_fp8(own[2 * i] * inverse, own[2 * i + 1] * inverse);
+                    else
+                        words[i] = pack(own[2 * i], own[2 * i + 1]);
                 uint4 run = gather_run(words);
 
-                if (row + 8 * r < p.queries)
-                    to[4 * group] = run;
+                if (live && C::FP8_RESULT)
+                    ((uint2 *)p.out)[at + 4 * group] = {run.x | run.y << 16, run.z | run.w << 16};
+                else if (live)
+                    ((uint4 *)p.out)[at + 4 * group] = run;
             }
         }
     }

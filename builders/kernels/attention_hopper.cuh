@@ -2,6 +2,9 @@
  * The Hopper attention. One thread loads by TMA, and each warpgroup takes 64 queries. A warpgroup
  * starts this block's scores and the last block's output together, and does the softmax while the
  * second is still running. Two warpgroups also take turns at the tensor cores.
+ *
+ * They keep only 14 bits of a sum of e4m3, so with such values each block's output is made apart,
+ * and then added to the rest.
  */
 #pragma once
 
@@ -14,7 +17,8 @@ template <u32 WIDTH> constexpr u32 SLAB = WIDTH < 64 ? WIDTH : 64;
 template <class C> struct HopperAttention {
     static constexpr u32 WARPS = C::M / 16;
     static constexpr u32 QUERY_BYTES = C::M * C::DEPTH * 2, KEY_BYTES = C::N * C::DEPTH * 2,
-                         VALUE_BYTES = C::N * C::WIDTH * 2;
+                         VALUE_BYTES = C::N * C::WIDTH * 2 >> C::FP8_VALUES;
+    static constexpr int WEIGHT_WORDS = C::N / 4 >> C::FP8_VALUES;
 
     /* Shared memory: the queries, the stages of keys, those of values, and the barriers. */
     u32 query_tile = shared_base(), key_tiles = query_tile + QUERY_BYTES;
@@ -57,6 +61,9 @@ template <class C> struct HopperAttention {
                                          work.kv_head(), next.row, work.batch);
                 if (at == work.first)
                     fill<C::M, C::DEPTH>(queries, query_tile, q, work.head, work.query, work.batch);
+                else if constexpr (C::FP8_VALUES)
+                    fill<C::WIDTH, C::N / 2>(values, value_tiles, v, at - 1,
+                                             work.kv_head() * C::WIDTH, work.batch);
                 else
                     fill<C::N, C::WIDTH>(values, value_tiles, last.in_prefix ? prefix_v : v,
                                          work.kv_head(), last.row, work.batch);
@@ -79,16 +86,21 @@ template <class C> struct HopperAttention {
         commit_products();
     }
 
-    SN_DEVICE void start_output(float (&out)[C::WIDTH / 2], u32 (&weights)[C::N / 4]) const
+    SN_DEVICE void start_output(float (&out)[C::WIDTH / 2], u32 (&weights)[WEIGHT_WORDS]) const
     {
-        constexpr u32 ROW_BYTES = 2 * SLAB<C::WIDTH>;
-        u64 v = describe<ROW_BYTES>(value_tiles + values.stage * VALUE_BYTES, C::N * ROW_BYTES);
+        constexpr u32 ROW_BYTES = C::FP8_VALUES ? C::N : 2 * SLAB<C::WIDTH>;
+        u64 v = describe<ROW_BYTES>(value_tiles + values.stage * VALUE_BYTES,
+                                    C::FP8_VALUES ? 16 : C::N * ROW_BYTES);
 
         values.wait_full();
-        pin(out), pin(weights);
+        if constexpr (!C::FP8_VALUES)
+            pin(out);
+        pin(weights);
         begin_products();
-        SN_FOR (step, C::N / 16)
-            Wgmma<C::WIDTH>::held(out, weights + 4 * step, v + step * ROW_BYTES);
+        SN_FOR (step, WEIGHT_WORDS / 4)
+            Wgmma<C::WIDTH>::held(out, weights + 4 * step,
+                                  v + step * (C::FP8_VALUES ? 2 : ROW_BYTES),
+                                  step || !C::FP8_VALUES);
         commit_products();
     }
 
@@ -113,10 +125,18 @@ template <class C> struct HopperAttention {
             asm volatile("bar.arrive %0, 256;" ::"r"(2 - group) : "memory");
     }
 
+    static SN_DEVICE void add(float (&out)[C::WIDTH / 2], const float (&correction)[2],
+                              const float (&more)[C::WIDTH / 2])
+    {
+        SN_FOR (i, C::WIDTH / 2)
+            out[i] = fmaf(out[i], correction[i / 2 % 2], more[i]);
+    }
+
     SN_DEVICE void attend(const Problem &p, const Work<C> &work, u32 warp)
     {
-        u32 group = warp / 4, weights[C::N / 4];
-        float scores[C::N / 2], out[C::WIDTH / 2] = {};
+        u32 group = warp / 4, weights[WEIGHT_WORDS];
+        float scores[C::N / 2], out[C::WIDTH / 2] = {}, apart[C::WIDTH / 2];
+        float(&sums)[C::WIDTH / 2] = C::FP8_VALUES ? apart : out;
         KeyMask<C> first_mask(p, work.batch, work.keys(p, work.first));
         Softmax<C> softmax;
 
@@ -131,24 +151,30 @@ template <class C> struct HopperAttention {
         for (u32 index = work.first + 1; index < work.end; index++) {
             KeyBlock block = work.keys(p, index);
             KeyMask<C> mask(p, work.batch, block);
+            const float before[2] = {softmax.correction[0], softmax.correction[1]};
 
             keys.wait_full();
             take_turn(group);
             start_scores(scores, group);
-            start_output(out, weights);
+            start_output(sums, weights);
             pass_turn(group);
             finish<1>(keys, scores);
             softmax.weigh(scores, block, mask);
             pin(scores);
-            finish<0>(values, out);
+            finish<0>(values, sums);
             pin(weights);
             softmax.narrow(weights, scores);
-            softmax.correct(out);
+            if constexpr (C::FP8_VALUES)
+                add(out, before, apart);
+            else
+                softmax.correct(out);
         }
         queries.release();
         queries.advance();
-        start_output(out, weights);
-        finish<0>(values, out);
+        start_output(sums, weights);
+        finish<0>(values, sums);
+        if constexpr (C::FP8_VALUES)
+            add(out, softmax.correction, apart);
         softmax.store(p, work, out);
     }
 };

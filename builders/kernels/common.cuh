@@ -23,6 +23,7 @@ typedef u16 real;
 
 constexpr u32 ALL_LANES = 0xffffffff;
 constexpr int FP8_BLOCK = 128; /* columns of e4m3 that share a scale */
+constexpr float FP8_MOST = 448, FP8_LEAST_RANGE = 1e-20f;
 
 SN_DEVICE constexpr u32 cdiv(u32 a, u32 b)
 {
@@ -35,6 +36,19 @@ SN_DEVICE u32 pack(float low, float high)
 
     asm("cvt.rn." SN_REAL "x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
     return pair;
+}
+
+SN_DEVICE u32 pack_fp8(float low, float high)
+{
+    u16 pair;
+
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+
+SN_DEVICE u32 pack_fp8(float a, float b, float c, float d)
+{
+    return pack_fp8(a, b) | pack_fp8(c, d) << 16;
 }
 
 SN_DEVICE float unpack(u32 pair, int which)

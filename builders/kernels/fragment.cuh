@@ -8,7 +8,8 @@
 
 constexpr int RUN = 8;
 
-template <int LANES_, int RUNS_, bool WHOLE> struct Fragment {
+template <int LANES_, int RUNS_, bool WHOLE_> struct Fragment {
+    static constexpr bool WHOLE = WHOLE_; /* all its columns exist */
     static constexpr int LANES = LANES_, RUNS = RUNS_, STEP = LANES * RUN, SIZE = RUNS * RUN;
 
     u32 row;   /* always one that exists, so that loads need no guard */
@@ -135,13 +136,57 @@ SN_DEVICE void load(Loaded<T, F> &out, const F &f, Find find)
     }
 }
 
+/* The 8 elements that start `back` before `own`, where `before` are the 8 that precede those. */
+SN_DEVICE uint4 run_from(const u32 (&before)[4], const u32 (&own)[4], u32 back)
+{
+    u32 words[8] = {before[0], before[1], before[2], before[3], own[0], own[1], own[2], own[3]};
+
+    SN_FOR (i, 6)
+        words[7 - i] = back & 4 ? words[5 - i] : words[7 - i];
+    SN_FOR (i, 5)
+        words[7 - i] = back & 2 ? words[6 - i] : words[7 - i];
+    SN_FOR (i, 4)
+        words[7 - i] = __funnelshift_l(words[6 - i], words[7 - i], back % 2 * 16);
+    return {words[4], words[5], words[6], words[7]};
+}
+
+/*
+ * Stores a GEMM's fragment in a row that may start anywhere. Each lane borrows the end of the run
+ * before its own, so that all but the fragment's two ends go as aligned vectors.
+ */
+template <class F> SN_DEVICE void store_realigned(real *row, const F &f, const Values<F> &x)
+{
+    u32 lane = threadIdx.x % 4, back = (u64)(row + f.first) / 2 % RUN, own[4] = {}, before[4];
+
+    SN_FOR (run, F::RUNS) {
+        real *to = row + f.column(run * RUN);
+        bool first = !run && !lane, last = run == F::RUNS - 1 && lane == 3;
+
+        SN_FOR (i, 4) {
+            u32 next = pack(x[run * RUN + 2 * i], x[run * RUN + 2 * i + 1]);
+
+            before[i] = __shfl_sync(ALL_LANES, lane == 3 ? own[i] : next,
+                                    threadIdx.x % 32 - lane + (lane + 3) % 4);
+            own[i] = next;
+        }
+        if (f.live && !first)
+            *(uint4 *)(to - back) = run_from(before, own, back);
+        SN_FOR (i, RUN)
+            if (f.live && (i + back < RUN ? first : last))
+                to[i] = own[i / 2] >> 16 * (i % 2);
+    }
+}
+
 /* `row` is where the fragment's row starts. Gives the largest number, or with SIZES magnitude. */
 template <Pattern PATTERN, bool SIZES, class T, class F>
 SN_DEVICE float store(T *row, const F &f, const Values<F> &x)
 {
     constexpr int EACH = PATTERN == VECTOR ? 16 / sizeof(T) : 1;
+    constexpr bool REALIGNS = PATTERN == GATHER && sizeof(T) == 2 && F::LANES == 4 && F::WHOLE;
     float most = 0;
 
+    if constexpr (REALIGNS)
+        store_realigned(row, f, x);
     SN_FOR (part, F::SIZE / EACH) {
         const float *v = x.x + part * EACH;
         T *to = row + f.column(part * EACH);
@@ -150,7 +195,9 @@ SN_DEVICE float store(T *row, const F &f, const Values<F> &x)
             continue;
         SN_FOR (i, EACH)
             most = fmaxf(most, SIZES ? fabsf(v[i]) : v[i]);
-        if constexpr (EACH == 8)
+        if constexpr (REALIGNS)
+            continue;
+        else if constexpr (EACH == 8)
             *(uint4 *)to = {pack(v[0], v[1]), pack(v[2], v[3]), pack(v[4], v[5]), pack(v[6], v[7])};
         else if constexpr (EACH == 4)
             *(float4 *)to = {v[0], v[1], v[2], v[3]};

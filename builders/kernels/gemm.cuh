@@ -15,7 +15,7 @@ constexpr int TILE_K = 64;
 
 /*
  * The two forms of x. `source` is a tensor map or an address, as the loop needs. In fp8, C::K
- * counts pairs of elements, so that a step is as many bytes, and one block of a row's scales
+ * counts pairs of elements, so that a step is as many bytes, and C::BLOCKS blocks of a row's scales
  * (narrow.cuh).
  */
 struct Matrix {
@@ -49,16 +49,18 @@ template <class C> struct Windows {
 };
 
 /* The scales of a thread's ROWS rows, which are 8 apart. Each step's are fetched a step ahead. */
-template <int ROWS> struct Scales {
+template <int ROWS, int BLOCKS> struct Scales {
     const float *from;
     u32 row, rows;
-    float now[ROWS], next[ROWS];
+    float now[BLOCKS][ROWS], next[BLOCKS][ROWS];
 
     SN_DEVICE void advance(bool more)
     {
-        SN_FOR (r, ROWS)
-            now[r] = next[r], next[r] = more ? from[min(row + 8 * r, rows - 1)] : 0;
-        from += rows;
+        SN_FOR (b, BLOCKS) {
+            SN_FOR (r, ROWS)
+                now[b][r] = next[b][r], next[b][r] = more ? from[min(row + 8 * r, rows - 1)] : 0;
+            from += rows;
+        }
     }
 };
 
@@ -90,9 +92,10 @@ SN_DEVICE void with_part(u32 tile, Use use, int place = 0)
 /*
  * A thread's share of a warp's COLUMNS columns, in ROWS rows that are 8 apart. It goes C::CHUNK
  * columns at a time, and the caller fetches the first chunk's operands whenever it likes.
+ * WITHIN says that no tile passes the part's last column.
  */
-template <class C, class Part, int COLUMNS, int ROWS> struct Epilogue {
-    using F = Fragment<4, C::CHUNK / 32, Part::WIDTH % (C::N / C::PRODUCTS) == 0>;
+template <class C, class Part, int COLUMNS, int ROWS, bool WITHIN = false> struct Epilogue {
+    using F = Fragment<4, C::CHUNK / 32, WITHIN || Part::WIDTH % (C::N / C::PRODUCTS) == 0>;
 
     u32 row, rows, column;
     typename Part::template Row<F> programs[ROWS];

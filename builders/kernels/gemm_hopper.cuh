@@ -49,6 +49,14 @@ template <class C, class... Parts> struct HopperGemm {
         return shared_base() + index * STAGE_BYTES;
     }
 
+    /* TMA can bound only whole groups of 32 rows, so any other weight's last tile is moved back. */
+    template <class Part> static constexpr bool MOVES = Part::WIDTH % 32 != 0;
+
+    template <class Part> static SN_DEVICE u32 start_of(u32 column)
+    {
+        return MOVES<Part> ? min(column, Part::WIDTH - COLUMNS) : column;
+    }
+
     /* Calls `use(first row, column tile)` for each of this block's tiles. */
     template <class Use> SN_DEVICE void for_tiles(u32 rows, Use use) const
     {
@@ -73,8 +81,9 @@ template <class C, class... Parts> struct HopperGemm {
             auto load_x = loader(x, row, rows);
             u32 first_weight, column;
 
-            with_part<COLUMNS, Parts...>(
-                tile, [&](auto, int place, u32 first) { first_weight = place, column = first; });
+            with_part<COLUMNS, Parts...>(tile, [&](auto part, int place, u32 first) {
+                first_weight = place, column = start_of<decltype(part)>(first);
+            });
             auto for_boxes = [&](auto use) {
                 SN_FOR (i, cdiv(BOXES, PAIRED)) {
                     u32 box = C::PAIR ? 2 * i + rank : i, product = C::PRODUCTS > 1 ? box : 0;
@@ -149,13 +158,15 @@ template <class C, class... Parts> struct HopperGemm {
     }
 
     /*
-     * In fp8 each step is summed apart and then added by its rows' scales. That also keeps the sums
-     * in true f32, where the tensor cores would keep only 14 bits. The warpgroups take turns at
-     * them.
+     * In fp8 each block is summed apart and then added by its rows' scales. That also keeps the
+     * sums in true f32, where the tensor cores would keep only 14 bits. The warpgroups take turns
+     * at them.
      */
-    SN_DEVICE void multiply_scaled(float (&sums)[C::N / 2], u32 warp, Scales<2> scales)
+    SN_DEVICE void multiply_scaled(float (&sums)[C::N / 2], u32 warp, Scales<2, C::BLOCKS> scales)
     {
-        scales.from += C::SPLIT > 1 ? (u64)rank * STEPS * scales.rows : 0;
+        constexpr int PIECES = C::N / C::PIECE, SLICES = 4 / C::BLOCKS;
+
+        scales.from += C::SPLIT > 1 ? (u64)rank * STEPS * C::BLOCKS * scales.rows : 0;
         scales.advance(true);
         SN_FOR (i, C::N / 2)
             sums[i] = 0;
@@ -165,20 +176,21 @@ template <class C, class... Parts> struct HopperGemm {
 
             scales.advance(step + 1 < STEPS);
             ring.wait_full();
-            SN_FOR (piece, C::N / C::PIECE) {
+            SN_FOR (turn, C::BLOCKS * PIECES) {
+                int block = turn / PIECES, piece = turn % PIECES, first = 2 * block * SLICES;
                 u64 weights = describe<128>(stage(ring.stage) + X_BYTES + piece * C::PIECE * 128);
                 float own[C::PIECE / 2], *total = sums + piece * C::PIECE / 2;
 
                 begin_products();
-                SN_FOR (k, 4)
-                    Wgmma<C::PIECE>::shared(own, x + 2 * k, weights + 2 * k, k);
+                SN_FOR (k, SLICES)
+                    Wgmma<C::PIECE>::shared(own, x + first + 2 * k, weights + first + 2 * k, k);
                 commit_products();
                 wait_for_products<0>();
                 pin(own);
-                if (piece + 1 == C::N / C::PIECE)
+                if (turn + 1 == C::BLOCKS * PIECES)
                     ring.template release<PAIRED>();
                 SN_FOR (i, C::PIECE / 2)
-                    total[i] = fmaf(own[i], scales.now[i / 2 % 2], total[i]);
+                    total[i] = fmaf(own[i], scales.now[block][i / 2 % 2], total[i]);
             }
         }
     }
@@ -225,8 +237,9 @@ template <class C, class... Parts> struct HopperGemm {
     {
         constexpr bool SPLIT = C::SPLIT > 1;
         bool finishes = !SPLIT || 2 * warp % C::SPLIT == (rank & ~1u);
-        Epilogue<C, Part, COLUMNS, SPLIT ? 1 : 2> epilogue = {
-            row + warp * 16 + (SPLIT ? rank % 2 * 8 : 0) + threadIdx.x % 32 / 4, rows, column};
+        Epilogue<C, Part, COLUMNS, SPLIT ? 1 : 2, MOVES<Part>> epilogue = {
+            row + warp * 16 + (SPLIT ? rank % 2 * 8 : 0) + threadIdx.x % 32 / 4, rows,
+            start_of<Part>(column)};
         float sums[C::N / 2];
 
         if constexpr (C::FP8) { /* its loop leaves no registers for operands */

@@ -126,7 +126,7 @@ template <class C, class Find> struct PortableGemm {
 
     /* Operands are read one slice of 16 ahead, across the stages' barrier too. */
     SN_DEVICE void run(float (&sums)[C::WARP_M / 16][C::WARP_N / 2],
-                       Scales<C::WARP_M / 8> scales) const
+                       Scales<C::WARP_M / 8, C::BLOCKS> scales) const
     {
         Operands operands[2];
         int reading = 0, writing = C::STAGES - 1;
@@ -156,7 +156,8 @@ template <class C, class Find> struct PortableGemm {
                     SN_FOR (n, C::WARP_N / 16)
                         if constexpr (C::FP8)
                             multiply_scaled(sums[m] + 8 * n, operands[k & 1].left[m],
-                                            operands[k & 1].right[n], scales.now + 2 * m);
+                                            operands[k & 1].right[n],
+                                            scales.now[k * C::BLOCKS / 4] + 2 * m);
                         else
                             multiply(sums[m] + 8 * n, operands[k & 1].left[m],
                                      operands[k & 1].right[n]);

@@ -11,7 +11,7 @@ struct alignas(64) Map {
 /*
  * One wgmma of 64 x N x 16 has N / 2 operands, which no template can list, so the compiler writes
  * the widths that a kernel needs. `shared` takes both operands from shared memory. `held` takes the
- * left from registers and the right transposed.
+ * left from registers, and the right transposed unless it is e4m3.
  */
 template <int N> struct Wgmma;
 
@@ -178,26 +178,29 @@ SN_DEVICE void load_windows(u32 to, const Map *map, Barrier done, int c, int x, 
         : "memory");
 }
 
-/* From a weight's map, whose five dimensions shuffle each 32 rows. PAIR writes to both blocks. */
+/*
+ * From a weight's map, whose five dimensions shuffle each 32 rows. Its second is long enough to
+ * start at the 32 rows that the weight ends with. PAIR writes to both blocks.
+ */
 template <bool PAIR>
 SN_DEVICE void load_weights(u32 to, const Map *map, Barrier done, u32 k, u32 row)
 {
     if constexpr (PAIR)
         asm volatile(
-            SN_TMA("5d") ".multicast::cluster [%0], [%1, {%3, 0, 0, 0, %4}], [%2], %5;" ::"r"(to),
-            "l"(map), "r"(done.address), "r"(k), "r"(row / 32), "h"((u16)3)
+            SN_TMA("5d") ".multicast::cluster [%0], [%1, {%3, %4, 0, 0, %5}], [%2], %6;" ::"r"(to),
+            "l"(map), "r"(done.address), "r"(k), "r"(row % 32), "r"(row / 32), "h"((u16)3)
             : "memory");
     else
-        asm volatile(SN_TMA("5d") " [%0], [%1, {%3, 0, 0, 0, %4}], [%2];" ::"r"(to), "l"(map),
-                     "r"(done.address), "r"(k), "r"(row / 32)
+        asm volatile(SN_TMA("5d") " [%0], [%1, {%3, %4, 0, 0, %5}], [%2];" ::"r"(to), "l"(map),
+                     "r"(done.address), "r"(k), "r"(row % 32), "r"(row / 32)
                      : "memory");
 }
 
 /* The same, only as far as L2. */
 SN_DEVICE void prefetch_weights(const Map *map, u32 k, u32 row)
 {
-    asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, 0, 0, 0, %2}];" ::"l"(map),
-                 "r"(k), "r"(row / 32)
+    asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, 0, 0, %3}];" ::"l"(map),
+                 "r"(k), "r"(row % 32), "r"(row / 32)
                  : "memory");
 }
 

@@ -24,15 +24,9 @@ SN_DEVICE Values<F> expanded(const F &f, const real *weight, u32 rows, Index ind
     return out;
 }
 
-SN_DEVICE u32 pack_fp8(const float *x, float scale)
+SN_DEVICE u32 pack_scaled(const float *x, float scale)
 {
-    u16 pairs[2];
-
-    SN_FOR (i, 2)
-        asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;"
-            : "=h"(pairs[i])
-            : "f"(x[2 * i + 1] * scale), "f"(x[2 * i] * scale));
-    return pairs[0] | (u32)pairs[1] << 16;
+    return pack_fp8(x[0] * scale, x[1] * scale, x[2] * scale, x[3] * scale);
 }
 
 /*
@@ -47,23 +41,23 @@ SN_DEVICE void store_fp8(u8 *out, u32 rows, const F &f, const Values<F> &x)
 
     SN_FOR (block, F::SIZE / SIZE) {
         bool there = f.live && f.holds(block * SIZE);
-        float most = 1e-20f, inverse = 1;
+        float most = FP8_LEAST_RANGE, inverse = 1;
 
         if constexpr (BLOCKS) {
             SN_FOR (i, SIZE)
                 most = fmaxf(most, fabsf(x[block * SIZE + i]));
             for (int bit = 1; bit < LANES; bit *= 2)
                 most = fmaxf(most, __shfl_xor_sync(ALL_LANES, most, bit));
-            inverse = 448 * fast_inverse(most);
+            inverse = FP8_MOST * fast_inverse(most);
             if (there && threadIdx.x % LANES == 0)
                 ((float *)(out +
                            (u64)rows *
                                WIDTH))[(u64)(f.column(block * SIZE) / FP8_BLOCK) * rows + f.row] =
-                    most * (1 / 448.0f);
+                    most * (1 / FP8_MOST);
         }
         SN_FOR (run, SIZE / RUN)
             if (int i = block * SIZE + run * RUN; there)
                 *(uint2 *)(out + (u64)f.row * WIDTH + f.column(i)) = {
-                    pack_fp8(x.x + i, inverse), pack_fp8(x.x + i + 4, inverse)};
+                    pack_scaled(x.x + i, inverse), pack_scaled(x.x + i + 4, inverse)};
     }
 }

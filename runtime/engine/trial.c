@@ -11,6 +11,10 @@
 
 enum { BATCHES = 11, POISON = 0xff /* a NaN in every float dtype */ };
 
+/* A launch is timed after about this many seconds of others, which is enough to refill the cache.
+ */
+static const double LEAD_IN = 250e-6;
+
 struct sn_trial {
     sn_engine *engine;
     sn_context *context;
@@ -242,6 +246,18 @@ static double evaluate(const char *expression, const sn_point *point)
     return sn_expr_eval(&value, expression, point->axes, point->count, NULL) ? 0 : (double)value;
 }
 
+static sn_status time_steps(double *out, sn_trial *trial, sn_step *steps, size_t count,
+                            sn_error *err)
+{
+    sn_replay replay;
+    sn_status st;
+
+    SN_TRY(sn_replay_make(&replay, steps, count, trial->context->stream, err));
+    st = time_median(out, trial, &replay, 4e-3, err);
+    sn_replay_free(&replay);
+    return st;
+}
+
 static sn_status profile(sn_launch_time **out, size_t *count, sn_arena *arena, sn_trial *trial,
                          sn_error *err)
 {
@@ -255,15 +271,15 @@ static sn_status profile(sn_launch_time **out, size_t *count, sn_arena *arena, s
     SN_TRY(SN_ALLOCATE(*out, arena, *count, err));
     SN_TRY(SN_ALLOCATE(steps, arena, *count, err));
     memcpy(steps, ready->schedule.steps, *count * sizeof *steps);
-    for (size_t i = 0; i < *count; i++) {
+    for (size_t i = 0, first = 0; i < *count; i++) {
         const sn_launch *launch = steps[i].launch;
-        sn_replay replay;
-        sn_status st;
 
-        SN_TRY(sn_replay_make(&replay, steps, i + 1, trial->context->stream, err));
-        st = time_median(&so_far, trial, &replay, 4e-3, err);
-        sn_replay_free(&replay);
-        SN_TRY(st);
+        if (before > 2 * LEAD_IN) {
+            for (first = i, before = 0; first && before < LEAD_IN;)
+                before += (*out)[--first].seconds;
+            SN_TRY(time_steps(&before, trial, steps + first, i - first, err));
+        }
+        SN_TRY(time_steps(&so_far, trial, steps + first, i + 1 - first, err));
         (*out)[i] = (sn_launch_time){
             launch->name,
             launch->class,

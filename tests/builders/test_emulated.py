@@ -22,6 +22,13 @@ def test_attention(project, arch):
     check(project, graphs.attentions(32), "bf16", arch, batch=2, seq=70, prefix=11)
 
 
+@pytest.mark.parametrize("tile", ["128x160 s4 pair", "64x96 s4"])
+def test_a_last_tile_is_moved_back_to_where_its_weight_ends(project, tile):
+    nodes = [graphs.linear("head", "x", 301, 64), graphs.linear("classes", "x", 200, 64)]
+    graph = graphs.graph(["rows"], {"x": ["rows", 64]}, nodes, ["head", "classes"])
+    check(project, graph, "fp16", "sm_90a", {"tiles": {"sm_90a": {"head": tile}}}, rows=11)
+
+
 def test_norms(project):
     check(project, graphs.NORMS, rows=5)
 
@@ -69,9 +76,18 @@ def test_fp8_is_narrowed_by_the_kernel_that_makes_it(project, arch, tiles):
     ]
 
 
+@pytest.mark.parametrize("arch", LOOPS)
+def test_attention_narrows_its_own_result(project, arch):
+    pins = {"tiles": {"sm_90a": {"y64": "64x32 s2 split2"}}}
+    plan = check(project, graphs.ATTENDED, "fp8", arch, pins, rows=70)
+    assert labels(plan)[1:] == [
+        label for w in (32, 64, 128) for label in (f"attention {256 // w}x{w}", "fp8 gemm 96x256")
+    ]
+
+
 @pytest.mark.parametrize("width", [64, 128])
 @pytest.mark.parametrize("arch", LOOPS)
-def test_long_attention_takes_q_and_k_in_fp8(project, arch, width):
+def test_long_attention_takes_its_operands_in_fp8(project, arch, width):
     matrix = {"batch": 2, "seq": 70, "prefix": "290-4096", "dtype": "fp8", "arch": arch}
     entry = {"fp8_attention": True, "matrix": matrix}
     plan = check(

@@ -63,6 +63,7 @@ template <class To, class From> static To as(From from)
 #define __uint_as_float(x) as<float>((unsigned)(x))
 #define __float_as_uint(x) as<unsigned>((float)(x))
 #define __fmul_rn(a, b) ((a) * (b))
+#define __funnelshift_l(low, high, by) (unsigned)(((uint64_t)(high) << 32 | (low)) << (by) >> 32)
 #define rsqrtf(x) (1 / sqrtf(x))
 #define __cvta_generic_to_shared(pointer) 0
 #define __cvta_shared_to_generic shared_at

@@ -195,3 +195,14 @@ static void ptx_wgmma_mma_async(float *sums, int count, unsigned a0, unsigned a1
                b.real(k, column);
     });
 }
+
+static void ptx_wgmma_mma_async_e4m3(float *sums, int count, unsigned a0, unsigned a1, unsigned a2,
+                                     unsigned a3, Operand b, int add, int, int)
+{
+    auto lanes = exchange(a0, a1, a2, a3);
+
+    add_terms(sums, count, 32, add, [&](int row, int column, int k) {
+        return from_e4m3(lanes[row % 8 * 4 + k % 16 / 4][row / 8 % 2 + k / 16 * 2] >> k % 4 * 8) *
+               from_e4m3(*b.at(column, k));
+    });
+}

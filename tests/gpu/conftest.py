@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 
@@ -21,3 +23,13 @@ def arch(request):
     if request.param == "portable" and len(targets()) == 1:
         pytest.skip("this card has only the portable loops")
     return targets()[request.param == "portable"]
+
+
+@pytest.fixture(autouse=True)
+def memory_goes_back():
+    """Other tests may share the card."""
+    yield
+    import torch
+
+    gc.collect()
+    torch.cuda.empty_cache()

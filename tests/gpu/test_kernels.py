@@ -179,10 +179,13 @@ def test_every_convolution_tile(project, arch):
     check_each_tile(project, graphs.CONVS, matrix, points, arch, "fp16")
 
 
-def test_every_fp8_tile(project, arch):
+@pytest.mark.parametrize("name, most", [("BLOCK", 9001), ("ATTENDED", 1501)])
+def test_every_fp8_tile(project, arch, name, most):
     if arch in ("sm_80", "sm_86"):
         pytest.skip("this card has no fp8")
-    check_each_tile(project, graphs.BLOCK, ROWS, [{"rows": n} for n in (1, 200, 9001)], arch, "fp8")
+    check_each_tile(
+        project, getattr(graphs, name), ROWS, [{"rows": n} for n in (1, 200, most)], arch, "fp8"
+    )
 
 
 @pytest.mark.parametrize("width", [64, 128])

@@ -49,8 +49,10 @@ GEMMS = graph(
         linear("ragged", "odd", 138, 138),
         node("mul", "doubled", "x", 2),
         linear("deep", "doubled", 320, 512),
+        linear("head", "skip", 301, 160),
+        linear("classes", "skip", 200, 160),
     ],
-    ["a", "b", "c", "gated", "q", "ragged", "deep"],
+    ["a", "b", "c", "gated", "q", "ragged", "deep", "head", "classes"],
 )
 
 
@@ -81,12 +83,15 @@ def long_attention(width):
         {"q": ["batch", "seq", 4, width], "k": shared, "v": shared},
         [
             node("add", "moved", "k", 6),
-            node("attention", "full", "q", "moved", "v"),
+            node("sub", "lowered", "v", 0.1),
+            node("attention", "full", "q", "moved", "lowered"),
+            node("reshape", "merged", "full", shape=["batch", "seq", 4 * width]),
+            linear("projected", "merged", 32, 4 * width),
             node("slice", "first_k", "k", axis=0, start=0, stop=1),
             node("attention", "pooled", {"probe": [1, 3, 2, width]}, "first_k", "first_k"),
             node("attention", "causal", "q", "k", "v", causal=True),
         ],
-        ["full", "pooled", "causal"],
+        ["full", "projected", "pooled", "causal"],
     )
 
 
@@ -170,6 +175,25 @@ BLOCK = graph(
         node("slice", "v", "both", axis=1, start=64),
     ],
     ["k", "v"],
+)
+
+
+# In fp8 each attention narrows its own result, by a scale for each head.
+ATTENDED = graph(
+    ["rows"],
+    {"x": [1, "rows", 256], "gains": [256]},
+    [node("exp", "gains", "gains"), node("mul", "v", "x", "gains")]
+    + [
+        step
+        for w in (32, 64, 128)
+        for step in (
+            *(node("reshape", f"{x}{w}", x, shape=[1, "rows", 256 // w, w]) for x in "xv"),
+            node("attention", f"a{w}", f"x{w}", f"x{w}", f"v{w}", causal=w == 64),
+            node("reshape", f"a{w}", f"a{w}", shape=[1, "rows", 256]),
+            linear(f"y{w}", f"a{w}", 96, 256),
+        )
+    ],
+    ["y32", "y64", "y128"],
 )
 
 

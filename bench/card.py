@@ -1,12 +1,24 @@
 """Timing on the card."""
 
+import contextlib
+import fcntl
 import statistics
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import torch
 
 DEVICE = "cuda"
 BATCHES, BATCH_SECONDS = 11, 0.05
+
+
+@contextlib.contextmanager
+def turn() -> Iterator[None]:
+    """Processes that time anything on the card do so one at a time."""
+    with Path(tempfile.gettempdir(), "sn-bench.lock").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def batch_ms(step: Callable[[], object], repeats: int) -> float:

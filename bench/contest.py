@@ -6,13 +6,14 @@ take turns at the card, each racing ours, and the fastest is reported.
 
 import multiprocessing
 import os
+import threading
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
-from card import DEVICE, graphed, race_ms, relative_error
+from card import DEVICE, graphed, race_ms, relative_error, turn
 from harness import note, report
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from workloads import fit
@@ -27,6 +28,8 @@ VARIANTS = {
     "default, flash": ("default", [SDPBackend.FLASH_ATTENTION, *REST]),
     "max-autotune, cuDNN": ("max-autotune-no-cudagraphs", [SDPBackend.CUDNN_ATTENTION, *REST]),
 }
+# What every contender needs, and is slow to import.
+IMPORTS = ["torch._dynamo", "torch._inductor.compile_fx", "transformers.modeling_utils"]
 PATIENCE = float(os.environ.get("SN_BENCH_PATIENCE", 900))
 
 
@@ -48,15 +51,21 @@ def our_step(
     return lambda: next(iter(context.run(given, function=function, out=results).values()))
 
 
-def autotune_in_turn(turn: Any) -> None:
+def autotune_in_turn() -> None:
     """Inductor times kernels as it compiles, and would choose badly on a card that others use."""
     from torch._inductor.runtime.benchmarking import benchmarker
 
-    alone = benchmarker.benchmark_gpu
+    alone, held = benchmarker.benchmark_gpu, threading.local()
 
     def in_turn(*args: Any, **kwargs: Any) -> Any:
-        with turn:
+        if getattr(held, "now", False):  # one way of timing may fall back on another
             return alone(*args, **kwargs)
+        with turn():
+            held.now = True
+            try:
+                return alone(*args, **kwargs)
+            finally:
+                held.now = False
 
     benchmarker.benchmark_gpu = in_turn
 
@@ -64,7 +73,11 @@ def autotune_in_turn(turn: Any) -> None:
 def prepare(entry: Entry, variant: str) -> dict[str, Callable[[], object]]:
     mode, backends = VARIANTS[variant]
     peer, ours = entry()
+    torch.backends.cudnn.benchmark = True
     with torch.no_grad(), sdpa_kernel(backends, set_priority=True):
+        with turn():  # cuDNN times its convolutions at their first call
+            peer()
+        torch.cuda.empty_cache()
         compiled = torch.compile(peer, mode=mode, dynamic=False)
         steps, wanted = {variant: graphed(compiled)}, compiled()
     for label, step in ours.items():
@@ -74,14 +87,12 @@ def prepare(entry: Entry, variant: str) -> dict[str, Callable[[], object]]:
     return steps | ours
 
 
-def contend(
-    name: str, variant: str, entry: Entry, ready: Any, go: Any, turn: Any, results: Any
-) -> None:
-    autotune_in_turn(turn)
+def contend(name: str, variant: str, entry: Entry, ready: Any, go: Any, results: Any) -> None:
+    autotune_in_turn()
     steps = prepare(entry, variant)
     ready.put((name, variant))
     go.wait()
-    with turn:
+    with turn():
         times = race_ms(*steps.values(), batch_seconds=0.03)
     results.append((name, [*zip(times, steps, strict=True)]))
 
@@ -100,15 +111,21 @@ def wait_for(jobs: dict[tuple[str, str], Any], ready: Any) -> None:
             note(key[0], f"PyTorch's {key[1]} failed, or did not compile in {PATIENCE:g} s")
 
 
+def processes() -> Any:
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "2")
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # a process that started CUDA cannot fork
+    multiprocessing.set_forkserver_preload(IMPORTS)
+    return multiprocessing.get_context("forkserver")
+
+
 def contest(entries: Mapping[str, Entry], quick: bool) -> dict[str, float]:
     """With `quick`, only PyTorch's first variant runs. Gives the speed-up of each first step."""
-    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "2")
-    spawn, gains = multiprocessing.get_context("spawn"), {}
+    spawn, gains = processes(), {}
     with spawn.Manager() as shared:
-        ready, go, turn, results = shared.Queue(), shared.Event(), shared.RLock(), shared.list()
+        ready, go, results = shared.Queue(), shared.Event(), shared.list()
         jobs = {
             (name, variant): spawn.Process(
-                target=contend, args=(name, variant, entry, ready, go, turn, results)
+                target=contend, args=(name, variant, entry, ready, go, results)
             )
             for name, entry in entries.items()
             for variant in [*VARIANTS][: 1 if quick else None]

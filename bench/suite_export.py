@@ -4,18 +4,21 @@ Words: `bundled`, `steps` or `build` for only those; `quick` tries only PyTorch'
 """
 
 import functools
+import json
 import statistics
-import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import torch
 from aoti import in_new_process
 from card import DEVICE, race_ms
-from contest import Step, contest, our_step
-from foreign import FOREIGN
+from contest import Step, contest, our_step, processes
+from foreign import BATCH, FOREIGN
 from harness import TOOL, Project, note, output_of, report, seconds
 from workloads import WORKLOADS, cast_inputs, weights_of
+
+BATCHES = [1, 32]
 
 
 def export(module: Any, inputs: dict[str, torch.Tensor], folder: Path) -> Path:
@@ -26,10 +29,25 @@ def export(module: Any, inputs: dict[str, torch.Tensor], folder: Path) -> Path:
     return folder / "sn-out"
 
 
+def export_foreign(folder: Path, name: str) -> None:
+    """For each batch, by its exact shape."""
+    import sn_build
+
+    example = cast_inputs(FOREIGN[name].inputs(2), torch.bfloat16, "cpu")
+    shapes = {port: {0: BATCH} for port in example}
+    sn_build.export(FOREIGN[name].module().bfloat16(), example, folder, dynamic_shapes=shapes)
+    entry = json.loads((folder / "sn-build.json").read_text())["models"]["model"]
+    entry["matrix"] |= {"batch": BATCHES, "arch": ["sm_90a"]}
+    Project(folder, {"model": entry}).run()
+
+
 def entry(folder: Path, name: str, batch: int) -> tuple[Step, dict[str, Step]]:
     module = FOREIGN[name].module().bfloat16().to(DEVICE)
+    for conv in module.modules():
+        if isinstance(conv, torch.nn.Conv2d):
+            conv.weight.data = conv.weight.contiguous(memory_format=torch.channels_last)
     inputs = cast_inputs(FOREIGN[name].inputs(batch), torch.bfloat16, DEVICE)
-    ours = our_step(export(module, inputs, Path(tempfile.mkdtemp(dir=folder))), "model", inputs)
+    ours = our_step(folder / name / "sn-out", "model", inputs)
     return lambda: module(**inputs)[0], {"exported": ours}
 
 
@@ -55,10 +73,12 @@ def main(folder: Path, args: list[str]) -> None:
     for name in ("minilm-1x128", "qwen3-0.6b-1x128") if wanted - {"steps"} else ():
         against_bundled(folder / name, name, "build" in wanted)
     if "steps" in wanted:
+        with ProcessPoolExecutor(len(FOREIGN), processes()) as pool:
+            list(pool.map(export_foreign, [folder / name for name in FOREIGN], FOREIGN))
         entries = {
             f"{name}, batch {batch}": functools.partial(entry, folder, name, batch)
             for name in FOREIGN
-            for batch in (1, 32)
+            for batch in BATCHES
         }
         gains = contest(entries, "quick" in args)
         note("their geometric mean", f"{statistics.geometric_mean(gains.values()):.2f}x")

@@ -148,7 +148,7 @@ template <class C> struct Softmax {
     u32 row;
     int2 spans[2];
     const real *biases[2];
-    float most[2], sum[2], correction[2], scales[2];
+    float most[2], shift[2], sum[2], correction[2], scales[2];
 
     static SN_DEVICE float hidden()
     {
@@ -212,15 +212,20 @@ template <class C> struct Softmax {
         }
     }
 
-    /* Turns scores into weights, and notes how much the output so far must shrink. */
-    SN_DEVICE void weigh(float (&scores)[C::N / 2], KeyBlock block, const KeyMask<C> &mask)
+    SN_DEVICE float scale_of(int r) const
+    {
+        return FP8 ? scales[r] : SCALE;
+    }
+
+    /* Finds each row's largest score, and notes how much the output so far must shrink. */
+    SN_DEVICE void measure(float (&scores)[C::N / 2], KeyBlock block, const KeyMask<C> &mask)
     {
         if constexpr (C::BIAS_HEADS > 0)
             add_bias(scores, block);
         mask.apply(scores, hidden());
         hide(scores, block);
         SN_FOR (r, 2) {
-            float tops[2] = {most[r], hidden()}, sums[2] = {};
+            float tops[2] = {most[r], hidden()};
 
             SN_FOR (i, C::N / 4)
                 tops[i % 2] = fmaxf(tops[i % 2], scores[i / 2 * 4 + 2 * r + i % 2]);
@@ -228,14 +233,22 @@ template <class C> struct Softmax {
 
             SN_FOR (bit, 2)
                 top = fmaxf(top, __shfl_xor_sync(ALL_LANES, top, 1 << bit));
-            float scale = FP8 ? scales[r] : SCALE, shift = top == hidden() ? 0 : top * scale;
-
-            correction[r] = fast_exp2(__fmul_rn(most[r], scale) - shift);
+            shift[r] = top == hidden() ? 0 : top * scale_of(r);
+            correction[r] = fast_exp2(__fmul_rn(most[r], scale_of(r)) - shift[r]);
             most[r] = top;
+        }
+    }
+
+    /* Then turns the scores into weights. */
+    SN_DEVICE void weigh(float (&scores)[C::N / 2])
+    {
+        SN_FOR (r, 2) {
+            float offset = C::FP8_VALUES ? LIFT - shift[r] : -shift[r], sums[2] = {};
+
             SN_FOR (i, C::N / 4) {
                 float &score = scores[i / 2 * 4 + 2 * r + i % 2];
 
-                score = fast_exp2(fmaf(score, scale, C::FP8_VALUES ? LIFT - shift : -shift));
+                score = fast_exp2(fmaf(score, scale_of(r), offset));
                 sums[i % 2] = i < 2 ? score : sums[i % 2] + score;
             }
             sum[r] = fmaf(sum[r], correction[r], sums[0] + sums[1]);

@@ -19,6 +19,8 @@ template <class C> struct HopperAttention {
     static constexpr u32 QUERY_BYTES = C::M * C::DEPTH * 2, KEY_BYTES = C::N * C::DEPTH * 2,
                          VALUE_BYTES = C::N * C::WIDTH * 2 >> C::FP8_VALUES;
     static constexpr int WEIGHT_WORDS = C::N / 4 >> C::FP8_VALUES;
+    /* The second product lasts for most of a softmax, and not just for its maximum. */
+    static constexpr bool SLOW_OUTPUT = VALUE_BYTES > C::N * 128;
 
     /* Shared memory: the queries, the stages of keys, those of values, and the barriers. */
     u32 query_tile = shared_base(), key_tiles = query_tile + QUERY_BYTES;
@@ -145,24 +147,33 @@ template <class C> struct HopperAttention {
         keys.wait_full();
         start_scores(scores, group);
         finish<0>(keys, scores);
-        softmax.weigh(scores, work.keys(p, work.first), first_mask);
+        softmax.measure(scores, work.keys(p, work.first), first_mask);
+        softmax.weigh(scores);
         softmax.narrow(weights, scores);
+        if (work.first + 1 < work.end)
+            keys.wait_full();
 #pragma unroll 1
         for (u32 index = work.first + 1; index < work.end; index++) {
             KeyBlock block = work.keys(p, index);
             KeyMask<C> mask(p, work.batch, block);
             const float before[2] = {softmax.correction[0], softmax.correction[1]};
 
-            keys.wait_full();
             take_turn(group);
             start_scores(scores, group);
             start_output(sums, weights);
             pass_turn(group);
             finish<1>(keys, scores);
-            softmax.weigh(scores, block, mask);
+            softmax.measure(scores, block, mask);
+            if constexpr (SLOW_OUTPUT)
+                softmax.weigh(scores);
             pin(scores);
+            /* Without a branch here, ptxas moves the next wait to before the softmax. */
+            if (index + 1 < work.end)
+                keys.wait_full();
             finish<0>(values, sums);
             pin(weights);
+            if constexpr (!SLOW_OUTPUT)
+                softmax.weigh(scores);
             softmax.narrow(weights, scores);
             if constexpr (C::FP8_VALUES)
                 add(out, before, apart);

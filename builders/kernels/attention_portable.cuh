@@ -73,7 +73,8 @@ SN_DEVICE void attention(const real *q, const real *k, const real *v, const real
         if (index + 1 < work.end)
             copy_block(keys, prefix_k, k, work.keys(p, index + 1));
         SN_FOR (m, TILES) {
-            softmax[m].weigh(scores[m], block, mask);
+            softmax[m].measure(scores[m], block, mask);
+            softmax[m].weigh(scores[m]);
             softmax[m].correct(out[m]);
             softmax[m].narrow(weights[m], scores[m]);
         }

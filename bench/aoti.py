@@ -36,7 +36,6 @@ int main(int argc, char **argv)
             shape.push_back(strtoll(at + 1, &at, 10));
         inputs.push_back(at::zeros(shape, *argv[i] == 'i' ? at::kLong : at::kBFloat16).cuda());
     }
-    // The inputs come first, as making them starts PyTorch's CUDA allocator.
     torch::inductor::AOTIModelPackageLoader model(argv[1]);
     model.run(inputs)[0].cpu();
     std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
@@ -81,7 +80,8 @@ def loader(path: str) -> None:
     ]
     command += [f"-I{folder}" for folder in cpp_extension.include_paths()]
     subprocess.run(
-        [*command, "-Wl,--no-as-needed", "-ltorch_cuda", "-ltorch_cpu", "-lc10"], check=True
+        [*command, "-Wl,--no-as-needed", "-ltorch", "-ltorch_cuda", "-ltorch_cpu", "-lc10"],
+        check=True,
     )
 
 

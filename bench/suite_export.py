@@ -44,7 +44,7 @@ def export_foreign(folder: Path, name: str) -> None:
 def entry(folder: Path, name: str, batch: int) -> tuple[Step, dict[str, Step]]:
     module = FOREIGN[name].module().bfloat16().to(DEVICE)
     for conv in module.modules():
-        if isinstance(conv, torch.nn.Conv2d):
+        if isinstance(conv, torch.nn.Conv2d) and name != "vit":
             conv.weight.data = conv.weight.contiguous(memory_format=torch.channels_last)
     inputs = cast_inputs(FOREIGN[name].inputs(batch), torch.bfloat16, DEVICE)
     ours = our_step(folder / name / "sn-out", "model", inputs)

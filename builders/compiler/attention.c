@@ -52,11 +52,17 @@ static int depth_of(const sn_value *value)
     return (int)value->shape[WIDTH].value >> (value->dtype == SN_U8);
 }
 
+/* The columns of the second product. */
+static int channels_of(const sn_job *job)
+{
+    return (int)shape_of(job, SN_Q)[WIDTH].value + has_fp8_values(job) * SN_ONES_ROWS;
+}
+
 /* Of the queries' tile, and so many of keys and of values. */
 static int shared_bytes(const sn_job *job, const sn_tile *tile, int stages)
 {
     return 2 * ((tile->m + stages * tile->n) * depth_of(job->node->inputs[SN_Q]) +
-                stages * tile->n * ((int)shape_of(job, SN_Q)[WIDTH].value >> has_fp8_values(job)));
+                stages * tile->n * (channels_of(job) >> has_fp8_values(job)));
 }
 
 static bool is_causal(const sn_job *job)
@@ -99,9 +105,7 @@ static void add(sn_tiles *out, const sn_lowering *l, sn_tile tile, int registers
 /* A thread's share of the scores, of them again as weights, and of the output, twice for e4m3. */
 static int registers_of(const sn_job *job, int n)
 {
-    int width = (int)shape_of(job, SN_Q)[WIDTH].value;
-
-    return has_fp8_values(job) ? 5 * n / 8 + width : 3 * n / 4 + width / 2;
+    return has_fp8_values(job) ? 5 * n / 8 + channels_of(job) : 3 * n / 4 + channels_of(job) / 2;
 }
 
 static void list_hopper(sn_tiles *out, const sn_lowering *l, const sn_job *job)
@@ -226,7 +230,7 @@ static const char *map_heads(sn_unit *unit, const sn_value *value, int tokens)
         tokens, depth_of(value));
 }
 
-/* Values in e4m3 are [batch, heads, width, keys]. */
+/* Values in e4m3 are [batch, heads, channels, keys]. */
 static const char *map_fp8_values(sn_unit *unit, const sn_value *v, int keys)
 {
     return map_rows(unit, v, sn_dim_product(unit->arena, v->shape + 1, 2).text,
@@ -251,7 +255,7 @@ static void write_hopper(sn_unit *unit, const sn_job *job, const sn_tile *tile)
     unit->header = "attention_hopper.cuh";
     unit->fp8 = is_fp8(job);
     unit->wgmma[0] = tile->n;
-    unit->wgmma[1] = (int)shape_of(job, SN_Q)[WIDTH].value;
+    unit->wgmma[1] = channels_of(job);
     /* Causal tiles differ in length, so the card deals them out as its multiprocessors come free.
      */
     if (!is_causal(job))

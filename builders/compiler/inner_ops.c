@@ -64,7 +64,9 @@ static sn_status shape_narrow_values(sn_shaping *s)
 {
     const sn_dim *v = s->node->inputs[0]->shape;
 
-    *s->outputs = (sn_value){.dtype = SN_U8, 4, {v[0], v[2], v[3]}};
+    *s->outputs = (sn_value){.dtype = SN_U8, 4, {v[0], v[2]}};
+    SN_TRY(sn_dim_make(&s->outputs->shape[2], s->arena, s->graph,
+                       sn_arena_printf(s->arena, "%s+%d", v[3].text, SN_ONES_ROWS), s->err));
     return sn_dim_make(
         &s->outputs->shape[3], s->arena, s->graph,
         sn_arena_printf(s->arena, "cdiv(%s,%d)*%d", v[1].text, SN_VALUES_CHUNK, SN_VALUES_CHUNK),

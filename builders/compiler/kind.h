@@ -48,7 +48,7 @@ sn_status sn_job_summarise(sn_job_summary *out, const sn_lowering *l, const sn_j
 /* An expression's value with the graph's axes at `point`. */
 double sn_lowering_eval(const sn_lowering *l, const char *expression, const sn_binding *point);
 
-enum { SN_MOMENTS_CHUNK = 256 /* places */, SN_VALUES_CHUNK = 128 /* keys */ };
+enum { SN_MOMENTS_CHUNK = 256 /* places */, SN_VALUES_CHUNK = 128 /* keys */, SN_ONES_ROWS = 8 };
 
 bool sn_gemm_suits_tma(const sn_node *linear);
 /* What the GEMM reads as its x: that, or the image if x is windows that it can take from there. */

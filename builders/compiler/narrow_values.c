@@ -14,6 +14,7 @@ static void write_values(sn_unit *unit, const sn_job *job, const sn_tile *tile)
     unit->header = "narrow_values.cuh";
     unit->block[0] = SN_VALUES_CHUNK;
     sn_unit_define(unit, "CHUNK", SN_VALUES_CHUNK);
+    sn_unit_define(unit, "WIDTH", v->shape[3].value);
     sn_unit_define(unit, "CHANNELS", channels);
     unit->call =
         sn_arena_printf(unit->arena, "narrow_values<C>(%s, %s, %s, @{%s})",

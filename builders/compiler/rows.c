@@ -51,7 +51,7 @@ static void list(sn_tiles *out, const sn_lowering *l, const sn_job *job)
         return;
     }
     for (; lanes <= MOST_LANES && lanes < 2 * runs; lanes *= 2)
-        if (howmany(runs, lanes) <= (lanes == MOST_LANES ? MOST_RUNS : 4))
+        if (howmany(runs, lanes) <= (lanes == MOST_LANES ? MOST_RUNS : 5))
             add(out, l, lanes, howmany(runs, lanes), (int)part->width);
 }
 

@@ -1,26 +1,25 @@
 /*
  * The Hopper attention. One thread loads by TMA, and each warpgroup takes 64 queries. A warpgroup
- * starts this block's scores and the last block's output together, and does the softmax while the
- * second is still running. Two warpgroups also take turns at the tensor cores.
+ * starts this block's scores and the last block's output together. Two warpgroups take turns at the
+ * tensor cores, so that one's softmax runs beside the other's products.
  *
  * They keep only 14 bits of a sum of e4m3, so with such values each block's output is made apart,
  * and then added to the rest.
  */
 #pragma once
 
-#include "attention.cuh"
 #include "hopper.cuh"
+#include "softmax.cuh"
 
 /* A tile lies in slabs of up to 64 columns, the most that one swizzle spans. */
 template <u32 WIDTH> constexpr u32 SLAB = WIDTH < 64 ? WIDTH : 64;
 
 template <class C> struct HopperAttention {
     static constexpr u32 WARPS = C::M / 16;
+    static constexpr int CHANNELS = C::WIDTH + C::FP8_VALUES * ONES_ROWS, SUMS = CHANNELS / 2;
     static constexpr u32 QUERY_BYTES = C::M * C::DEPTH * 2, KEY_BYTES = C::N * C::DEPTH * 2,
-                         VALUE_BYTES = C::N * C::WIDTH * 2 >> C::FP8_VALUES;
+                         VALUE_BYTES = C::N * CHANNELS * 2 >> C::FP8_VALUES;
     static constexpr int WEIGHT_WORDS = C::N / 4 >> C::FP8_VALUES;
-    /* The second product lasts for most of a softmax, and not just for its maximum. */
-    static constexpr bool SLOW_OUTPUT = VALUE_BYTES > C::N * 128;
 
     /* Shared memory: the queries, the stages of keys, those of values, and the barriers. */
     u32 query_tile = shared_base(), key_tiles = query_tile + QUERY_BYTES;
@@ -64,8 +63,8 @@ template <class C> struct HopperAttention {
                 if (at == work.first)
                     fill<C::M, C::DEPTH>(queries, query_tile, q, work.head, work.query, work.batch);
                 else if constexpr (C::FP8_VALUES)
-                    fill<C::WIDTH, C::N / 2>(values, value_tiles, v, at - 1,
-                                             work.kv_head() * C::WIDTH, work.batch);
+                    fill<CHANNELS, C::N / 2>(values, value_tiles, v, at - 1,
+                                             work.kv_head() * CHANNELS, work.batch);
                 else
                     fill<C::N, C::WIDTH>(values, value_tiles, last.in_prefix ? prefix_v : v,
                                          work.kv_head(), last.row, work.batch);
@@ -88,7 +87,7 @@ template <class C> struct HopperAttention {
         commit_products();
     }
 
-    SN_DEVICE void start_output(float (&out)[C::WIDTH / 2], u32 (&weights)[WEIGHT_WORDS]) const
+    SN_DEVICE void start_output(float (&out)[SUMS], u32 (&weights)[WEIGHT_WORDS]) const
     {
         constexpr u32 ROW_BYTES = C::FP8_VALUES ? C::N : 2 * SLAB<C::WIDTH>;
         u64 v = describe<ROW_BYTES>(value_tiles + values.stage * VALUE_BYTES,
@@ -100,7 +99,7 @@ template <class C> struct HopperAttention {
         pin(weights);
         begin_products();
         SN_FOR (step, WEIGHT_WORDS / 4)
-            Wgmma<C::WIDTH>::held(out, weights + 4 * step,
+            Wgmma<CHANNELS>::held(out, weights + 4 * step,
                                   v + step * (C::FP8_VALUES ? 2 : ROW_BYTES),
                                   step || !C::FP8_VALUES);
         commit_products();
@@ -127,18 +126,30 @@ template <class C> struct HopperAttention {
             asm volatile("bar.arrive %0, 256;" ::"r"(2 - group) : "memory");
     }
 
-    static SN_DEVICE void add(float (&out)[C::WIDTH / 2], const float (&correction)[2],
-                              const float (&more)[C::WIDTH / 2])
+    static SN_DEVICE void add(float (&out)[SUMS], const Softmax<C> &softmax,
+                              const float (&more)[SUMS])
     {
-        SN_FOR (i, C::WIDTH / 2)
-            out[i] = fmaf(out[i], correction[i / 2 % 2], more[i]);
+        SN_FOR (i, SUMS)
+            out[i] = fmaf(out[i], softmax.correction[i / 2 % 2], more[i]);
+    }
+
+    /* Later blocks seldom need a new shift, so none is looked for unless their weights overflow. */
+    static SN_DEVICE void weigh_later(u32 (&weights)[WEIGHT_WORDS], float (&out)[SUMS],
+                                      Softmax<C> &softmax, const float (&scores)[C::N / 2])
+    {
+        softmax.weigh(weights, scores);
+        if (softmax.weights_fit())
+            return;
+        softmax.raise(scores, softmax.SLACK);
+        softmax.correct(out);
+        softmax.weigh(weights, scores);
     }
 
     SN_DEVICE void attend(const Problem &p, const Work<C> &work, u32 warp)
     {
         u32 group = warp / 4, weights[WEIGHT_WORDS];
-        float scores[C::N / 2], out[C::WIDTH / 2] = {}, apart[C::WIDTH / 2];
-        float(&sums)[C::WIDTH / 2] = C::FP8_VALUES ? apart : out;
+        float scores[C::N / 2], out[SUMS] = {}, apart[SUMS];
+        float(&sums)[SUMS] = C::FP8_VALUES ? apart : out;
         KeyMask<C> first_mask(p, work.batch, work.keys(p, work.first));
         Softmax<C> softmax;
 
@@ -147,45 +158,37 @@ template <class C> struct HopperAttention {
         keys.wait_full();
         start_scores(scores, group);
         finish<0>(keys, scores);
-        softmax.measure(scores, work.keys(p, work.first), first_mask);
-        softmax.weigh(scores);
-        softmax.narrow(weights, scores);
-        if (work.first + 1 < work.end)
-            keys.wait_full();
+        softmax.admit(scores, work.keys(p, work.first), first_mask);
+        softmax.follow(scores);
+        softmax.weigh(weights, scores);
 #pragma unroll 1
         for (u32 index = work.first + 1; index < work.end; index++) {
             KeyBlock block = work.keys(p, index);
             KeyMask<C> mask(p, work.batch, block);
-            const float before[2] = {softmax.correction[0], softmax.correction[1]};
 
+            keys.wait_full();
             take_turn(group);
             start_scores(scores, group);
             start_output(sums, weights);
             pass_turn(group);
             finish<1>(keys, scores);
-            softmax.measure(scores, block, mask);
-            if constexpr (SLOW_OUTPUT)
-                softmax.weigh(scores);
-            pin(scores);
-            /* Without a branch here, ptxas moves the next wait to before the softmax. */
-            if (index + 1 < work.end)
-                keys.wait_full();
+            softmax.admit(scores, block, mask);
             finish<0>(values, sums);
             pin(weights);
-            if constexpr (!SLOW_OUTPUT)
-                softmax.weigh(scores);
-            softmax.narrow(weights, scores);
-            if constexpr (C::FP8_VALUES)
-                add(out, before, apart);
-            else
-                softmax.correct(out);
+            if constexpr (C::FP8_VALUES) {
+                add(out, softmax, apart);
+                softmax.follow(scores);
+                softmax.weigh(weights, scores);
+            } else {
+                weigh_later(weights, out, softmax, scores);
+            }
         }
         queries.release();
         queries.advance();
         start_output(sums, weights);
         finish<0>(values, sums);
         if constexpr (C::FP8_VALUES)
-            add(out, softmax.correction, apart);
+            add(out, softmax, apart);
         softmax.store(p, work, out);
     }
 };

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "attention.cuh"
 #include "portable.cuh"
+#include "softmax.cuh"
 
 /* Copies ROWS tokens of one head, with zeros after the first `count`. */
 template <int ROWS, int HEADS, int WIDTH>
@@ -73,10 +73,10 @@ SN_DEVICE void attention(const real *q, const real *k, const real *v, const real
         if (index + 1 < work.end)
             copy_block(keys, prefix_k, k, work.keys(p, index + 1));
         SN_FOR (m, TILES) {
-            softmax[m].measure(scores[m], block, mask);
-            softmax[m].weigh(scores[m]);
+            softmax[m].admit(scores[m], block, mask);
+            softmax[m].raise(scores[m], 0);
             softmax[m].correct(out[m]);
-            softmax[m].narrow(weights[m], scores[m]);
+            softmax[m].weigh(weights[m], scores[m]);
         }
         SN_FOR (n, C::N / 16)
             SN_FOR (step, C::WIDTH / 16) {

@@ -23,6 +23,7 @@ typedef u16 real;
 
 constexpr u32 ALL_LANES = 0xffffffff;
 constexpr int FP8_BLOCK = 128; /* columns of e4m3 that share a scale */
+constexpr int ONES_ROWS = 8;   /* that follow each head of values in e4m3 (narrow_values.cuh) */
 constexpr float FP8_MOST = 448, FP8_LEAST_RANGE = 1e-20f;
 
 SN_DEVICE constexpr u32 cdiv(u32 a, u32 b)

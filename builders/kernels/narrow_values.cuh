@@ -1,7 +1,8 @@
 /*
- * An attention's values in e4m3. wgmma transposes no 8-bit operand, so [batch, keys, C::CHANNELS]
- * becomes [batch, C::CHANNELS, keys], with zeros up to a multiple of C::CHUNK. Each 16 keys take
- * the order in which four lanes hold their scores: 0, 1, 8, 9, then 2, 3, 10, 11, and so on.
+ * An attention's values in e4m3. wgmma transposes no 8-bit operand, so each head's [keys, C::WIDTH]
+ * becomes [C::WIDTH + ONES_ROWS, keys], with zeros up to a multiple of C::CHUNK keys. The rows of
+ * ones sum the weights. Each 16 keys take the order in which four lanes hold their scores: 0, 1, 8,
+ * 9, then 2, 3, 10, 11, and so on.
  */
 #pragma once
 
@@ -23,9 +24,15 @@ SN_DEVICE void narrow_values(const real *v, const float *terms, u8 *out, u32 key
         pairs[key] =
             *(const u32 *)(v + (batch * keys + min(first + key, keys - 1)) * C::CHANNELS + channel);
     terms += batch * 2 * C::CHANNELS + channel;
+    out += (batch * C::CHANNELS + channel) / C::WIDTH * (C::WIDTH + ONES_ROWS) * padded + first;
+    if (u32 row = channel % C::WIDTH / 4; row < ONES_ROWS) {
+        u32 ones = pack_fp8(1, 1, 1, 1);
+
+        ((uint4 *)(out + (C::WIDTH + row) * padded))[threadIdx.x % 2] = {ones, ones, ones, ones};
+    }
     SN_FOR (c, 2) {
         float inverse = fast_inverse(terms[c]), centre = terms[C::CHANNELS + c];
-        uint4 *to = (uint4 *)(out + (batch * C::CHANNELS + channel + c) * padded + first);
+        uint4 *to = (uint4 *)(out + (channel % C::WIDTH + c) * padded);
         auto at = [&](int key) {
             return first + key < keys ? (unpack(pairs[key], c) - centre) * inverse : 0;
         };

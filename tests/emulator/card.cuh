@@ -214,6 +214,21 @@ static unsigned to_e4m3(float x)
                   : signbit(x) << 7 | (exponent + 6) * 8 + (int)rintf(ldexpf(size, 3 - exponent));
 }
 
+static unsigned positive_half(float x)
+{
+    return as<uint16_t>((_Float16)(x <= 0 ? 0 : x));
+}
+
+static unsigned __byte_perm(unsigned low, unsigned high, unsigned picks)
+{
+    unsigned out = 0;
+
+    for (int i = 0; i < 4; i++)
+        out |= (((uint64_t)high << 32 | low) >> 8 * (picks >> 4 * i & 7) & 255) << 8 * i;
+    return out;
+}
+
+#define ptx_cvt_rn_relu(out, high, low) (out = positive_half(high) << 16 | positive_half(low))
 #define ptx_cvt_rn(out, high, low) (out = narrowed(high) << 16 | narrowed(low))
 #define ptx_cvt_rn_e4m3x2(out, high, low) (out = to_e4m3(high) << 8 | to_e4m3(low))
 #define ptx_cvt_f32(out, bits) (out = widened(bits))

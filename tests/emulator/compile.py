@@ -12,7 +12,17 @@ from pathlib import Path
 ASM = re.compile(r'\basm(?: volatile)?\(((?:\s*"[^"]*")+)((?:"[^"]*"|[^";])*)\);')
 OPERAND = re.compile(r'"[=+]?[a-z]"\(')
 # What tells apart the instructions whose first two words are the same.
-MARKS = ["trans", "e4m3", "e4m3x2", "expect_tx", "prefetch", "tensor", "im2col", "multicast"]
+MARKS = [
+    "trans",
+    "e4m3",
+    "e4m3x2",
+    "expect_tx",
+    "prefetch",
+    "tensor",
+    "im2col",
+    "multicast",
+    "relu",
+]
 
 
 def operands_of(text):

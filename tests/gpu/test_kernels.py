@@ -15,8 +15,9 @@ pytestmark = pytest.mark.gpu
 GUARD = 256
 DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 TOLERANCE = {"fp16": 1.5e-3, "bf16": 1.2e-2, "fp8": 7e-2}
-ROWS = {"rows": [{"min": 1, "max": 20000}]}
-SEQUENCES = {axis: [{"min": 1, "max": 2000}] for axis in ("batch", "seq", "prefix")}
+ROWS = {"rows": ["1-20000"]}
+PICTURE = {"batch": 2, "height": 9, "width": 11}
+SEQUENCES = {axis: ["1-2000"] for axis in ("batch", "seq", "prefix")}
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,8 @@ def build_each_tile(project, graph, matrix, arch, dtype):
     project.write("g.json", graph)
     top = {"matrix": {**matrix, "dtype": [dtype], "arch": [arch]}}
     entry = {"graph": "g.json", "fp8_attention": True}
-    project.manifest({"m": entry}, **top)
+    largest = {axis: str(sizes[0]).rpartition("-")[2] for axis, sizes in matrix.items()}
+    project.manifest({"m": entry}, matrix=top["matrix"] | {a: int(n) for a, n in largest.items()})
     tiles = tiles_of(project)
     pins = [
         {site: own[i % len(own)] for site, own in tiles.items()}
@@ -183,9 +185,8 @@ def test_every_convolution_tile(project, arch):
 def test_every_fp8_tile(project, arch, name, most):
     if arch in ("sm_80", "sm_86"):
         pytest.skip("this card has no fp8")
-    check_each_tile(
-        project, getattr(graphs, name), ROWS, [{"rows": n} for n in (1, 200, most)], arch, "fp8"
-    )
+    points = [{"rows": n} for n in (1, 200, most)]
+    check_each_tile(project, getattr(graphs, name), {"rows": [f"1-{most}"]}, points, arch, "fp8")
 
 
 @pytest.mark.parametrize("width", [64, 128])
@@ -228,7 +229,7 @@ def test_kernels_are_clean_under_the_sanitizer(project, arch, subject, build_dir
         "gemm": (graphs.GEMMS, ROWS, {"rows": 131}),
         "norm": (graphs.NORMS, ROWS, {"rows": 5}),
         "fp8": (graphs.BLOCK, ROWS, {"rows": 131}),
-        "conv": (graphs.CONVS, image := {"batch": 2, "height": 9, "width": 11}, image),
+        "conv": (graphs.CONVS, {a: [n] for a, n in PICTURE.items()}, PICTURE),
     }.get(subject) or (
         graphs.attentions(int(subject.removeprefix("attention"))),
         SEQUENCES,

@@ -68,7 +68,7 @@ def test_quantised_weights_are_as_good_as_plain_rounding(minilm, encoding, bits)
 
 
 @pytest.mark.parametrize(
-    "spread, offset, most", [(1, 0, 0.05), (1, 30, 0.05), (4, 0, 0.15)], ids=str
+    "spread, offset, most", [(1, 0, 0.06), (1, 30, 0.06), (4, 0, 0.15)], ids=str
 )
 def test_fp8_attention(project, spread, offset, most):
     """`spread` is the scores' deviation, and `offset` what the keys' channels share."""

@@ -70,8 +70,9 @@ def attentions(width):
             node("concat", "all_v", "earlier_v", "v", axis=1),
             node("attention", "spanned", "q", "all_k", "all_v", None, "spans", scale=0.3),
             node("attention", "continued", "q", "all_k", "all_v", causal=True),
+            node("attention", "sharp", "q", "all_k", "all_v", scale=3),  # its shifts must rise
         ],
-        ["full", "causal", "spanned", "continued"],
+        ["full", "causal", "spanned", "continued", "sharp"],
     )
 
 
@@ -150,7 +151,7 @@ CONVS = graph(
         conv("down", "skip", 192, 128, [3, 3], stride=[2, 2], padding=[0, 1, 0, 1]),
         conv("lopsided", "x", 32, 64, [2, 4], stride=[1, 3], dilation=[2, 1], padding=[2, 0, 1, 3]),
         conv("few", "x", 3, 64, [3, 3], padding=[1] * 4),
-        node("add", "raised", "skip", 10),
+        node("add", "raised", "skip", 4),
         node("concat", "joined", "x", "raised", axis=-1),
         node("group_norm", "norm", "joined", {"gain": [192]}, {"bias": [192]}, groups=32, eps=1e-5),
         conv("point", "joined", 32, 192, [1, 1]),

@@ -158,10 +158,13 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
 
     if (is_causal(job) && turns > 1)
         steps = fmax(1, steps - (queries - m) / n / 2);
-    if (!l->chip->hopper)
+    /* A lone warpgroup reads shared memory more for each product. */
+    if (l->chip->hopper)
+        products *= tile->m == 64 ? 1.35 : 1;
+    else
         products = hypot(products, 8 * n * width / 64 + m * width / 64);
     return 2500 + turns * (steps * (overlaps ? hypot(products, softmax) : products + softmax) +
-                           1200 / together);
+                           (l->chip->hopper ? 2400 : 1200) / together);
 }
 
 /* Sets the config, and gives the call that takes these operands' texts. */

@@ -55,7 +55,10 @@ static void list(sn_tiles *out, const sn_lowering *l, const sn_job *job)
             add(out, l, lanes, howmany(runs, lanes), (int)part->width);
 }
 
-/* Starting blocks, and then the warps' instructions in turn on each scheduler, or else the memory.
+/*
+ * Starting blocks, and then the longest of three: the warps' instructions in turn on each
+ * scheduler, the memory's bandwidth, and its latency for as many warps at a time as the registers
+ * hold.
  */
 static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
                    const sn_binding *point)
@@ -67,10 +70,11 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
     double sums = !part->whole_row ? 0 : tile->m > 32 ? 40 + tile->m / 16.0 : 24;
     double instructions = 40 + sums + tile->n * (24 + 20.0 * operands_of(job));
     double bytes = rows * (double)part->width * 2 * (1 + operands_of(job));
+    double waits = 2500 * warps / l->chip->sms * (32 + 16 * tile->n) / 2048;
     double starts = 210 * warps * 32 / tile->threads / l->chip->sms;
 
     return 1500 + instructions + starts +
-           fmax(warps / (4 * l->chip->sms) * instructions, bytes / 4000);
+           fmax(warps / (4 * l->chip->sms) * instructions, fmax(bytes / 4000, waits));
 }
 
 static void write_rows(sn_unit *unit, const sn_job *job, const sn_tile *tile)

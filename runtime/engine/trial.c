@@ -219,7 +219,8 @@ static sn_status time_median(double *out, sn_trial *trial, const sn_replay *repl
     int repeats, batches;
 
     SN_TRY(time_batch(out, trial, replay, 1, err));
-    SN_TRY(time_batch(out, trial, replay, 1, err));
+    if (*out * BATCHES < duration)
+        SN_TRY(time_batch(out, trial, replay, 1, err));
     repeats = (int)fmax(1, fmin(1e4, duration / BATCHES / fmax(*out, 1e-6)));
     batches = *out * BATCHES > duration ? 3 : BATCHES;
     for (int i = 0; i < batches; i++)

@@ -8,7 +8,7 @@ import multiprocessing
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +23,13 @@ Step = Callable[[], torch.Tensor]
 Entry = Callable[[], tuple[Step, dict[str, Step]]]
 
 REST = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+CUDNN = [SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, *REST]
+STOCK = "with transformers' masks"
 VARIANTS = {
-    "default, cuDNN": ("default", [SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, *REST]),
+    "default, cuDNN": ("default", CUDNN),
     "default, flash": ("default", [SDPBackend.FLASH_ATTENTION, *REST]),
-    "max-autotune, cuDNN": ("max-autotune-no-cudagraphs", [SDPBackend.CUDNN_ATTENTION, *REST]),
+    "max-autotune, cuDNN": ("max-autotune-no-cudagraphs", CUDNN),
+    STOCK: ("default", CUDNN),
 }
 # What every contender needs, and is slow to import.
 IMPORTS = ["torch._dynamo", "torch._inductor.compile_fx", "transformers.modeling_utils"]
@@ -70,8 +73,24 @@ def autotune_in_turn() -> None:
     benchmarker.benchmark_gpu = in_turn
 
 
+def drop_masks() -> None:
+    """Under torch.compile transformers builds a mask though nothing is padded, and that keeps its
+    models from the fastest attention kernels.
+    """
+    from transformers import AttentionMaskInterface
+
+    AttentionMaskInterface.register("sdpa", lambda **_: None)
+
+
+def variants_for(words: Sequence[str]) -> list[str]:
+    """`quick` tries only the first, and `default` leaves out max-autotune."""
+    return [*VARIANTS][: 1 if "quick" in words else 2 if "default" in words else 3]
+
+
 def prepare(entry: Entry, variant: str) -> dict[str, Callable[[], object]]:
     mode, backends = VARIANTS[variant]
+    if variant != STOCK:
+        drop_masks()
     peer, ours = entry()
     torch.backends.cudnn.benchmark = True
     with torch.no_grad(), sdpa_kernel(backends, set_priority=True):
@@ -118,8 +137,10 @@ def processes() -> Any:
     return multiprocessing.get_context("forkserver")
 
 
-def contest(entries: Mapping[str, Entry], quick: bool) -> dict[str, float]:
-    """With `quick`, only PyTorch's first variant runs. Gives the speed-up of each first step."""
+def contest(
+    entries: Mapping[str, Entry], words: Sequence[str], masked: Collection[str] = ()
+) -> dict[str, float]:
+    """Gives the speed-up of each first step. The `masked` entries also run with their masks."""
     spawn, gains = processes(), {}
     with spawn.Manager() as shared:
         ready, go, results = shared.Queue(), shared.Event(), shared.list()
@@ -128,7 +149,7 @@ def contest(entries: Mapping[str, Entry], quick: bool) -> dict[str, float]:
                 target=contend, args=(name, variant, entry, ready, go, results)
             )
             for name, entry in entries.items()
-            for variant in [*VARIANTS][: 1 if quick else None]
+            for variant in variants_for(words) + [STOCK] * (name in masked)
         }
         for job in jobs.values():
             job.start()

@@ -1,6 +1,6 @@
 """Exported models: against their bundled graphs, against torch.compile, and the time to export.
 
-Words: `bundled`, `steps` or `build` for only those; `quick` tries only PyTorch's default mode.
+Words: `bundled`, `steps` or `build` for only those, and those of contest.variants_for.
 """
 
 import functools
@@ -80,5 +80,5 @@ def main(folder: Path, args: list[str]) -> None:
             for name in FOREIGN
             for batch in BATCHES
         }
-        gains = contest(entries, "quick" in args)
+        gains = contest(entries, args)
         note("their geometric mean", f"{statistics.geometric_mean(gains.values()):.2f}x")

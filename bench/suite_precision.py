@@ -1,6 +1,6 @@
 """fp8 and quantised weights: one block of S2V Pro at 512 x 512, `gen-4096`, and a whole Pro step.
 
-Words: `block`, `gen` or `whole` for only those; `quick` tries only PyTorch's default mode.
+Words: `block`, `gen` or `whole` for only those, and those of contest.variants_for.
 """
 
 import functools
@@ -102,7 +102,7 @@ def main(folder: Path, args: list[str]) -> None:
             for narrow in (False, True)
             if word in wanted
         },
-        "quick" in args,
+        args,
     )
     if "whole" in wanted:
         whole_step(project)

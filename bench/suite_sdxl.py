@@ -1,6 +1,6 @@
 """SDXL with random weights, against diffusers.
 
-Words: `steps`, `start` or `build` for only those; `quick` tries only PyTorch's default mode.
+Words: `steps`, `start` or `build` for only those, and those of contest.variants_for.
 """
 
 import functools
@@ -102,5 +102,5 @@ def main(folder: Path, args: list[str]) -> None:
         entries = {"UNet step": unet_entry, "VAE decode": vae_entry}
         contest(
             {name: functools.partial(make, folder) for name, make in entries.items()},
-            "quick" in args,
+            args,
         )

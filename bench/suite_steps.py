@@ -1,7 +1,7 @@
 """The bundled transformers' step times.
 
-Words: workloads' names, or `random` for 20 seeded shapes; `untuned` skips tuning; `quick` tries
-only PyTorch's default mode.
+Words: workloads' names, or `random` for 20 seeded shapes; `untuned` skips tuning; and those
+of contest.variants_for.
 """
 
 import functools
@@ -68,4 +68,5 @@ def main(folder: Path, args: list[str]) -> None:
         project.run()
         outs["tuned"] = project.out
     entries = {name: functools.partial(entry, name, outs) for name in workloads}
-    contest(entries, "random" in args or "quick" in args)
+    masked = [name for name in WORKLOADS if "model_type" in WORKLOADS[name].config]
+    contest(entries, ["quick"] if "random" in args else args, masked)

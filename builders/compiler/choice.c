@@ -186,6 +186,7 @@ sn_status sn_choose(sn_choice **out, sn_chooser *chooser, const sn_lowering *l, 
         *SN_PUSH(l->arena, program->sites, program->site_count) = &choice->site;
         SN_TRY(decide(choice, chooser->request, l, job, summary->rows));
     }
+    choice->site.launches++;
     *out = choice;
     return SN_OK;
 }

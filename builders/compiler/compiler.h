@@ -23,7 +23,7 @@ typedef struct sn_site {
     int64_t rows;       /* what a ranged package changes tile by */
     const char **tiles; /* those that it can take, NULL-ended */
     double *costs;      /* the cost model's cycles for each */
-    size_t tile_count;
+    size_t tile_count, launches;
     size_t chosen, kernel; /* its tile, and the kernel that has it */
     bool pinned;
 } sn_site;

@@ -11,6 +11,8 @@
 enum { FINALISTS = 3 };
 /* A gain of less than this part of the call is taken for noise. */
 static const double LEAST_GAIN = 0.003;
+/* Sites with less than this part of the call, by the cost model, could not gain so much. */
+static const double LEAST_SHARE = 0.005;
 
 /* The model with one sweep's tile changed, or with NULL every sweep's. */
 typedef struct entry {
@@ -78,23 +80,23 @@ static void settled(void *user, size_t index)
     }
 }
 
-static cJSON *winners(const tuning *t)
+/* With `sweep`, that one takes `tile` instead. */
+static cJSON *winners(const tuning *t, const sn_sweep *sweep, const char *tile)
 {
     cJSON *tiles = sn_json_new(t->arena);
 
-    for (size_t i = 0; i < t->sweep_count; i++)
-        cJSON_AddStringToObject(tiles, t->sweeps[i].site, t->sweeps[i].winner);
+    for (size_t i = 0; i < t->sweep_count; i++) {
+        const sn_sweep *leader = &t->sweeps[t->sweeps[i].leader];
+
+        cJSON_AddStringToObject(tiles, t->sweeps[i].site, leader == sweep ? tile : leader->winner);
+    }
     return tiles;
 }
 
 static void enter(tuning *t, sn_sweep *sweep, sn_candidate *candidate)
 {
-    entry *e = SN_PUSH(t->arena, t->entries, t->entry_count);
-
-    *e = (entry){sweep, candidate, winners(t)};
-    if (sweep)
-        cJSON_ReplaceItemInObjectCaseSensitive(e->tiles, sweep->site,
-                                               cJSON_CreateString(candidate->tile));
+    *SN_PUSH(t->arena, t->entries, t->entry_count) =
+        (entry){sweep, candidate, winners(t, sweep, sweep ? candidate->tile : NULL)};
 }
 
 /* Times the entries against the model with the tiles `base`. */
@@ -154,7 +156,8 @@ static void add_sweep(tuning *t, const sn_site *site, bool all)
                         site->tiles[site->chosen],
                         site->rows,
                         SN_NEW(t->arena, sn_candidate, site->tile_count),
-                        site->tile_count};
+                        site->tile_count,
+                        t->sweep_count - 1};
     for (size_t i = 0; i < site->tile_count; i++)
         sweep->candidates[i] = (sn_candidate){site->tiles[i], .ratio = 1, site->costs[i]};
     qsort(sweep->candidates, sweep->count, sizeof *sweep->candidates, by_estimate);
@@ -165,6 +168,28 @@ static void add_sweep(tuning *t, const sn_site *site, bool all)
     for (size_t i = sweep->count; i < site->tile_count; i++)
         if (!strcmp(sweep->candidates[i].tile, SN_LIBRARY_TILE))
             sweep->candidates[sweep->count++] = sweep->candidates[i];
+}
+
+/* A deep model has hundreds of sites, and each candidate runs all of it, so few are swept. */
+static void thin_out(tuning *t)
+{
+    double *cycles = SN_NEW(t->arena, double, t->sweep_count), total = 0;
+    sn_sweep *sweep = t->sweeps;
+
+    for (size_t i = 0; i < t->base.site_count; i++) {
+        const sn_site *site = t->base.sites[i];
+        double own = site->costs[site->chosen] * (double)site->launches;
+
+        total += own;
+        if (site->pinned)
+            continue;
+        for (sweep->leader = 0; strcmp(t->sweeps[sweep->leader].shape, site->shape) != 0;)
+            sweep->leader++;
+        cycles[sweep++->leader] += own;
+    }
+    for (size_t i = 0; i < t->sweep_count; i++)
+        if (cycles[i] < LEAST_SHARE * total)
+            t->sweeps[i].count = 0;
 }
 
 /* Gives each sweep the best of its entries, if that beats the base. */
@@ -199,7 +224,7 @@ static sn_status run_round(tuning *t, bool first, sn_error *err)
             if (first || (!sweep->candidates[i].fault &&
                           strcmp(sweep->candidates[i].tile, sweep->winner) != 0))
                 enter(t, sweep, &sweep->candidates[i]);
-    SN_TRY(run_heat(t, winners(t), err));
+    SN_TRY(run_heat(t, winners(t, NULL, NULL), err));
     crown(t, first);
     return SN_OK;
 }
@@ -234,16 +259,19 @@ sn_status sn_tune_shape(sn_sweep **sweeps, size_t *count, const sn_tuner *tuner,
     for (size_t i = 0; i < t.base.site_count; i++)
         if (!t.base.sites[i]->pinned)
             add_sweep(&t, t.base.sites[i], dry);
-    untuned = winners(&t);
+    untuned = winners(&t, NULL, NULL);
     if (!dry && t.sweep_count) {
+        thin_out(&t);
         SN_TRY(run_round(&t, true, err));
         SN_TRY(run_round(&t, false, err));
         SN_TRY(confirm(&after, &t, untuned, err));
     }
-    for (sn_sweep *sweep = t.sweeps; sweep < t.sweeps + t.sweep_count; sweep++)
+    for (sn_sweep *sweep = t.sweeps; sweep < t.sweeps + t.sweep_count; sweep++) {
+        sweep->winner = t.sweeps[sweep->leader].winner;
         for (size_t i = 0; i < sweep->count; i++)
             sweep->compile_seconds +=
                 sweep->candidates[i].kernel.fresh ? sweep->candidates[i].kernel.seconds : 0;
+    }
     tuner->swept(tuner->user, *sweeps = t.sweeps, *count = t.sweep_count, t.seconds, after);
     return SN_OK;
 }

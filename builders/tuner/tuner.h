@@ -16,12 +16,13 @@ typedef struct sn_candidate {
     bool cached;
 } sn_candidate;
 
-/* One site at one shape. */
+/* One site at one shape. It has no candidates if it follows another, or takes too little time. */
 typedef struct sn_sweep {
     const char *stem, *site, *shape, *winner;
     int64_t rows;
     sn_candidate *candidates;
     size_t count;
+    size_t leader; /* the first sweep that does the same work, whose winner it takes */
     double compile_seconds, timing_seconds;
 } sn_sweep;
 

@@ -113,7 +113,8 @@ static void on_swept(void *user, const sn_sweep *sweeps, size_t count, double be
                1e3 * before, 1e3 * after);
     list = cJSON_AddArrayToObject(shape, "sweeps");
     for (size_t i = 0; i < count; i++)
-        add_sweep(r, sn_json_append(list), &sweeps[i]);
+        if (sweeps[i].count)
+            add_sweep(r, sn_json_append(list), &sweeps[i]);
     fflush(stdout);
 }
 

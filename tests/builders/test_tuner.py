@@ -56,3 +56,15 @@ def test_a_rogue_candidate_never_wins_and_the_sweep_goes_on(tuning, rogue, words
 
 def test_tuning_needs_a_card(tuning):
     assert "tuning needs a card" in tuning.run("tune", env={"STANDIN_CARDS": ""}, code=1).stderr
+
+
+def test_sites_that_do_the_same_work_share_a_sweep_and_slight_ones_have_none(tuning):
+    nodes = [graphs.linear(out, x, 4096, 4096) for x, out in ("xa", "ab")]
+    nodes.append(graphs.linear("slight", "small", 32, 64))
+    inputs = {"x": [8192, 4096], "small": ["rows", 64]}
+    tuning.write("g.json", graphs.graph(["rows"], inputs, nodes, ["b", "slight"]))
+    (shape,) = json.loads(tuning.run("tune", "--json", "--candidates", 2).stdout)["shapes"]
+    (sweep,) = shape["sweeps"]
+    saved = json.loads((tuning.dir / "sn-build.tune").read_text())["targets"]["sm_90a"]
+    (tiles,) = saved["artifacts"].values()
+    assert tiles["a"] == tiles["b"] == sweep["winner"] and "slight" in tiles

@@ -6,7 +6,13 @@
 #include "builders/compiler/gemm.h"
 #include "runtime/graph/op.h"
 
-enum { KB = 1024, MOST_STAGES = 12, LOOP_REGISTERS = 32, LENT_REGISTERS = 232 };
+enum {
+    KB = 1024,
+    MOST_STAGES = 12,
+    LOOP_REGISTERS = 32,
+    LENDING_THREADS = 384,
+    LENT_REGISTERS = 232
+};
 
 bool sn_gemm_suits_tma(const sn_node *linear)
 {
@@ -21,23 +27,33 @@ static int piece_of(const sn_gemm *gemm, int n)
     return gemm->fp8 && n > 160 ? n / 2 : n;
 }
 
+/* Those that a thread has for its epilogue's operands. */
+static int spare_registers(const sn_tile *tile)
+{
+    int all = tile->threads == LENDING_THREADS ? LENT_REGISTERS
+                                               : sn_chip_registers(tile->threads, tile->resident);
+
+    return all - tile->n / 2 - LOOP_REGISTERS - 8;
+}
+
 /* Completes a tile that has its sides, stages, split and pairing, and adds it if it can run. */
 static void add(sn_tiles *out, const sn_lowering *l, const sn_gemm *gemm, sn_tile tile)
 {
     int ring = tile.stages * (tile.m + tile.n) * SN_ROW_BYTES;
     int sums = (tile.n + gemm->fp8 * piece_of(gemm, tile.n)) / 2;
-    int least = sums + LOOP_REGISTERS + gemm->span / 4 * gemm->operands, registers;
+    int least = sums + LOOP_REGISTERS + gemm->span / 4 * gemm->operands,
+        columns = tile.n / gemm->products;
 
     if (tile.stages < 2 || (tile.split - 1) * tile.m / tile.split * tile.n * 4 > ring)
         return;
     tile.shared = ring + 16 * tile.stages + 8;
     tile.threads = tile.m * 2 + 32;
     tile.resident = MAX(1, sn_chip_resident(l->chip, tile.threads, least, tile.shared));
-    registers = sn_chip_registers(tile.threads, tile.resident);
-    if (tile.m == 128 && tile.resident == 1 && least + 32 > registers)
-        tile.threads = 384, registers = LENT_REGISTERS;
-    tile.chunk =
-        sn_gemm_chunk(gemm, tile.n / gemm->products, registers - tile.n / 2 - LOOP_REGISTERS - 8);
+    if (tile.m == 128 && tile.resident == 1 &&
+        (least + 32 > sn_chip_registers(tile.threads, 1) ||
+         2 * sn_gemm_chunk(gemm, columns, spare_registers(&tile)) < columns))
+        tile.threads = LENDING_THREADS;
+    tile.chunk = sn_gemm_chunk(gemm, columns, spare_registers(&tile));
     tile.name = sn_arena_printf(l->arena, "%dx%d s%d%s", tile.m, tile.n, tile.stages,
                                 tile.pair        ? " pair"
                                 : tile.split > 1 ? sn_arena_printf(l->arena, " split%d", tile.split)
@@ -98,7 +114,17 @@ static double soft_max(double a, double b)
     return sqrt(hypot(a * a, b * b));
 }
 
-/* The numbers are fitted to sweeps of the bundled graphs on an H200, from 32 to 16,384 rows. */
+/* Only the first chunk's operands are fetched ahead, and those that have no registers spill. */
+static double epilogue_cost(const sn_gemm *gemm, const sn_tile *tile)
+{
+    int late = tile->n / gemm->products / tile->chunk - 1;
+    int spilled = MAX(0, tile->chunk / 4 * gemm->operands - spare_registers(tile));
+
+    return (double)tile->m * tile->n / tile->split * (0.19 + 0.012 * gemm->operands) +
+           310 * sqrt(late) * MIN(3, gemm->operands) + 1.5 * spilled * spilled;
+}
+
+/* The numbers are fitted to 1,600 timings of launches within whole models, on an H200. */
 static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
                    const sn_binding *point)
 {
@@ -110,21 +136,27 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
     /* Large clusters leave some multiprocessors out, as each stays within one group of them. */
     double turns = ceil(blocks / (l->chip->sms * (tile->split > 2 ? 0.91 : 1)));
     double together = fmin(turns, tile->resident), busy = blocks / turns;
+    double loaded = fmin(m, rows) + n / paired, read = m / 64 * (64 + n),
+           load = busy / l->chip->sms;
 
     /* A step is bound by the tensor cores or shared memory, or by its own or the shared path from
      * L2. */
-    double multiply = fmax(m * n / 32, m / 64 * (64 + n));
-    double step = soft_max(multiply, (fmin(m, rows) + n / paired) * SN_ROW_BYTES *
-                                         hypot(1.0 / 128, busy / 8200));
+    double multiply = fmax(m * n / 32, read) + 300 * gemm.fp8;
+    double step = soft_max(multiply, loaded * SN_ROW_BYTES * hypot(1.0 / 130, busy / 13000)) +
+                  load * (0.22 * loaded + 0.13 * read);
     /* Once the first round of stages is used up, a step may also wait out the memory's latency. */
     double waits = fmax(0, turns * steps - tile->stages * together) *
-                   (soft_max(step, 1550 / (tile->stages - 1.0) / together) - step);
-    double epilogue = m * n / tile->split * (0.17 + (n > 128 ? 0.06 * gemm.operands : 0));
-    double cluster = tile->pair        ? 525 + 750 * turns
-                     : tile->split > 1 ? 245 * tile->split + 0.23 * m * n * turns
+                   (soft_max(step, 2000 / (tile->stages - 1.0) / together) - step);
+    /* A full card slows its clock. */
+    double loop = turns * steps * step * (0.83 + 0.17 * load);
+    /* All epilogues but the last are partly hidden by the next tile's loads and products. */
+    double shown = together > 1 ? 0.53 : m == 64 || n > 192 ? 0.7 : 0.51;
+    double cluster = tile->pair        ? 1300 + 400 * turns
+                     : tile->split > 1 ? 500 + 0.18 * m * n * turns
                                        : 0;
 
-    return 1000 + 25 * busy + turns * (steps * step + epilogue) + waits + cluster;
+    return 1500 + 5 * busy + loop + waits + epilogue_cost(&gemm, tile) * (1 + (turns - 1) * shown) +
+           cluster;
 }
 
 /* The rows of a weight that one copy takes. The blocks of a pair take every other copy. */

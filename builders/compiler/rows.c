@@ -56,9 +56,8 @@ static void list(sn_tiles *out, const sn_lowering *l, const sn_job *job)
 }
 
 /*
- * Starting blocks, and then the longest of three: the warps' instructions in turn on each
- * scheduler, the memory's bandwidth, and its latency for as many warps at a time as the registers
- * hold.
+ * Starting blocks, and then the warps' instructions in turn on each scheduler, or else the memory:
+ * its bandwidth, and its latency for as many warps at a time as the registers hold.
  */
 static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
                    const sn_binding *point)
@@ -74,7 +73,7 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
     double starts = 210 * warps * 32 / tile->threads / l->chip->sms;
 
     return 1500 + instructions + starts +
-           fmax(warps / (4 * l->chip->sms) * instructions, fmax(bytes / 4000, waits));
+           fmax(warps / (4 * l->chip->sms) * instructions, hypot(bytes / 4000, waits));
 }
 
 static void write_rows(sn_unit *unit, const sn_job *job, const sn_tile *tile)

@@ -87,6 +87,13 @@ def main(folder: Path, args: list[str]) -> None:
         report(
             "SDXL, 5 sizes and 2 batches", ours, compile_seconds(folder), "torch.compile, one UNet"
         )
+    if "steps" in wanted:
+        build(folder, "fp8", dims, "--axis=dtype=fp8", "--model=unet")
+        entries = {"UNet step": unet_entry, "VAE decode": vae_entry}
+        contest(
+            {name: functools.partial(make, folder) for name, make in entries.items()},
+            args,
+        )
     if "start" in wanted:
         os.environ["PYTHONPATH"] = os.pathsep.join(
             [str(BUILD / "python"), str(ROOT / "examples/sdxl"), os.environ.get("PYTHONPATH", "")]
@@ -97,10 +104,3 @@ def main(folder: Path, args: list[str]) -> None:
         ]
         own, peer = first_result(*commands, runs=2)
         report(f"SDXL, start to a {STEPS}-step picture", own["first"], peer["first"], "diffusers")
-    if "steps" in wanted:
-        build(folder, "fp8", dims, "--axis=dtype=fp8", "--model=unet")
-        entries = {"UNet step": unet_entry, "VAE decode": vae_entry}
-        contest(
-            {name: functools.partial(make, folder) for name, make in entries.items()},
-            args,
-        )

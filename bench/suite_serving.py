@@ -12,7 +12,7 @@ import torch
 from card import race_ms
 from harness import BUILD, Project, note, output_of, report
 from safetensors.torch import save_file
-from workloads import flood, generation, minilm, qwen3, weights_of
+from workloads import MINILM, flood, generation, language_model, minilm, qwen3, weights_of
 
 RANGES = {
     "minilm": (
@@ -27,6 +27,7 @@ RANGES = {
         [(300, 77), (1234, 265), (5000, 3000)],
     ),
 }
+CALLED = {"minilm-1x128": minilm, "60-layers": language_model(MINILM | {"num_hidden_layers": 60})}
 BUCKETS = {"batch": [1, 4, 8, 16], "seq": [128, 256, 512, 1024]}
 
 
@@ -92,27 +93,27 @@ def ranged(out: Path, name: str) -> None:
         report(f"{name} {size}, ranged", ours, exact, "the exact shape", "ms")
 
 
-def host_cost(project: Project) -> None:
+def host_cost(project: Project, name: str) -> None:
     import sn_build
 
-    path = project.folder / "minilm.safetensors"
-    save_file(weights_of(minilm.module(torch.bfloat16, "cpu")), path)
-    from_c = json.loads(output_of([BUILD / "bench/bench_serve", project.out, "one", 4000, path]))[
+    path = project.folder / f"{name}.safetensors"
+    save_file(weights_of(CALLED[name].module(torch.bfloat16, "cpu")), path)
+    from_c = json.loads(output_of([BUILD / "bench/bench_serve", project.out, name, 2000, path]))[
         "call"
     ]
     model, ids, times = (
-        sn_build.Model(project.out, "one", weights=path),
+        sn_build.Model(project.out, name, weights=path),
         torch.zeros(1, 128).long().cuda(),
         [],
     )
-    for call in range(4000):
+    for call in range(2000):
         start = time.perf_counter()
         model(input_ids=ids)
         times.append(time.perf_counter() - start)
         if call % 8 == 0:
             torch.cuda.synchronize()
     note(
-        "host cost of a call, minilm-1x128",
+        f"host cost of a call, {name}",
         f"C {1e6 * from_c:.1f} us, Python {1e6 * statistics.median(times):.1f} us",
     )
 
@@ -140,9 +141,8 @@ def main(folder: Path, args: list[str]) -> None:
 
     models = {
         "stream": flood.entry(tokens=[32, 64, 128, 256, 512, 1024]),
-        "one": minilm.at(batch=1, seq=128).entry(),
         "buckets": qwen3.entry(**BUCKETS),
-    }
+    } | {name: workload.at(batch=1, seq=128).entry() for name, workload in CALLED.items()}
     for name, (workload, ranges, sizes) in RANGES.items():
         models[name] = workload.entry(
             **{axis: [f"{low}-{high}"] for axis, (low, high) in ranges.items()}
@@ -157,6 +157,7 @@ def main(folder: Path, args: list[str]) -> None:
         stream(sn_build.Model(project.out, "stream", splat=True), meanwhile)
     if "stream" in args:
         return
-    host_cost(project)
+    for name in CALLED:
+        host_cost(project, name)
     for name in RANGES:
         ranged(project.out, name)

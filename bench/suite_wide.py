@@ -1,7 +1,7 @@
 """Every verb and call at a usual size and at ten times that, to see that they grow with the job.
 
-It needs no card. The driver is the tests' stand-in, so a call's time is the host's share alone.
-Words: `matrix`, `model` or `weights` for only those.
+Words: `matrix`, `model` or `weights` for only those. Without `card` the driver is the tests'
+stand-in, so a call's time is the host's share alone.
 """
 
 import json
@@ -99,10 +99,11 @@ def weights(folder: Path, scale: int) -> Iterator[Row]:
 
 
 def main(folder: Path, args: list[str]) -> None:
-    os.environ |= {"LD_LIBRARY_PATH": str(BUILD / "tests/standin"), "STANDIN_CARDS": "90"}
+    if "card" not in args:
+        os.environ |= {"LD_LIBRARY_PATH": str(BUILD / "tests/standin"), "STANDIN_CARDS": "90"}
     os.environ["PYTHONPATH"] = str(BUILD / "python")
     jobs: list[Callable[[Path, int], Iterator[Row]]] = [matrix, model, weights]
-    for job in (job for job in jobs if job.__name__ in args or not args):
+    for job in [job for job in jobs if job.__name__ in args] or jobs:
         small, large = ([*job(folder / f"{job.__name__}{scale}", scale)] for scale in (1, 10))
         for (name, usual, least), (_, tenfold, most) in zip(small, large, strict=True):
             memory = f"  {least / 1e6:5.0f} MB {most / 1e6:5.0f} MB" if most else ""

@@ -10,6 +10,7 @@
 #include "runtime/base/dtype.h"
 #include "runtime/device/copy.h"
 #include "runtime/engine/engine.h"
+#include "runtime/engine/trial.h"
 
 enum { BURST = 8 /* calls between waits, so that the launch queue never fills */ };
 
@@ -50,11 +51,6 @@ static sn_status make_call(sn_call *call, sn_arena *arena, sn_engine *engine, bo
                         &engine->plan->routines->outputs, on_card, err);
 }
 
-static int by_size(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static sn_status time_calls(double *out, sn_arena *arena, sn_engine *engine, sn_context *context,
                             size_t count, sn_error *err)
 {
@@ -72,8 +68,7 @@ static sn_status time_calls(double *out, sn_arena *arena, sn_engine *engine, sn_
         if (i % BURST == 0)
             SN_TRY(sn_context_wait(context, err));
     }
-    qsort(times, count, sizeof *times, by_size);
-    *out = times[count / 2];
+    *out = sn_median(times, count);
     return SN_OK;
 }
 

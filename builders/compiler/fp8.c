@@ -54,41 +54,74 @@ int sn_fp8_block(const sn_value *value)
                : SN_FP8_BLOCK;
 }
 
-static const sn_value *narrow_x(sn_redraft *r, const sn_value *x)
-{
-    const sn_node *node = sn_value_base(x)->producer;
-    const sn_value *heads;
+typedef struct use {
+    bool wide;              /* something needs it in 16 bits, or in rows that part its heads */
+    const sn_value *narrow; /* once that is made */
+} use;
 
-    if (!sn_value_is(x, "attention") || node->outputs[0]->shape[3].value > SN_FP8_BLOCK ||
-        node->outputs[0]->shape[2].value * node->outputs[0]->shape[3].value !=
-            x->shape[x->rank - 1].value)
-        return sn_redraft_op(r, "narrow", SN_IN(x), "\"blocks\":true");
-    r->name = node->outputs[0]->name;
-    heads = sn_redraft_op(r, "narrow_attention", node->inputs, node->input_count,
-                          "\"scale\":%.17g,\"causal\":%d,\"narrow\":1",
-                          sn_node_number(node, "scale"), sn_node_number(node, "causal") != 0);
-    return sn_redraft_shaped(r, "reshape", heads, x, x->rank - 1, x->shape[x->rank - 1].value);
+static bool takes_heads(const sn_node *node, size_t at)
+{
+    const sn_value *x = node->inputs[at], *heads = sn_value_base(x);
+
+    return at == 0 && can_narrow(node) && sn_value_is(x, "attention") &&
+           heads->shape[3].value <= SN_FP8_BLOCK &&
+           heads->shape[2].value * heads->shape[3].value == x->shape[x->rank - 1].value;
 }
 
-/* `user` has, by value id, each x that has been narrowed. */
-static const sn_value *respell(sn_redraft *r, const sn_node *node, const sn_value *const *in,
-                               void *user)
+static void note_uses(use *uses, const sn_function *function)
 {
-    const sn_value **x;
+    for (const sn_node *const *node = function->nodes;
+         node < function->nodes + function->node_count; node++)
+        for (size_t i = 0; i < (*node)->input_count; i++)
+            if ((*node)->inputs[i] && strcmp((*node)->op->name, "reshape") != 0)
+                uses[sn_value_base((*node)->inputs[i])->id].wide |= !takes_heads(*node, i);
+    for (size_t i = 0; i < function->output_count; i++)
+        uses[sn_value_base(function->outputs[i].value)->id].wide = true;
+    for (size_t i = 0; i < function->update_count; i++)
+        uses[sn_value_base(function->updates[i].value)->id].wide = true;
+}
+
+static const sn_value *narrow_x(sn_redraft *r, use *uses, const sn_value *old)
+{
+    const sn_value *x = r->copies[old->id];
+    const sn_node *node = sn_value_base(x)->producer;
+    use *base = &uses[sn_value_base(old)->id];
+
+    if (base->wide) {
+        const sn_value **own = &uses[old->id].narrow;
+
+        r->name = old->name;
+        return *own ? *own : (*own = sn_redraft_op(r, "narrow", SN_IN(x), "\"blocks\":true"));
+    }
+    r->name = node->outputs[0]->name;
+    if (!base->narrow)
+        base->narrow =
+            sn_redraft_op(r, "narrow_attention", node->inputs, node->input_count,
+                          "\"scale\":%.17g,\"causal\":%d,\"narrow\":1",
+                          sn_node_number(node, "scale"), sn_node_number(node, "causal") != 0);
+    return sn_redraft_shaped(r, "reshape", base->narrow, x, x->rank - 1,
+                             x->shape[x->rank - 1].value);
+}
+
+static const sn_value *respell(sn_redraft *r, const sn_node *node, const sn_value *const *in,
+                               void *uses)
+{
+    const sn_value *x;
     narrowed weight;
 
     if (!can_narrow(node))
         return NULL;
-    x = (const sn_value **)user + node->inputs[0]->id;
     weight = narrow_weight(r, in[1]);
-    r->name = node->inputs[0]->name;
-    *x = *x ? *x : narrow_x(r, in[0]);
+    x = narrow_x(r, uses, node->inputs[0]);
     r->name = node->outputs[0]->name;
-    return SN_PLAIN(r, "narrow_linear", *x, weight.bytes, in[2], weight.scales);
+    return SN_PLAIN(r, "narrow_linear", x, weight.bytes, in[2], weight.scales);
 }
 
 sn_status sn_take_fp8(const sn_graph **graph, sn_arena *arena, sn_error *err)
 {
-    return sn_redraft_each(graph, arena, respell,
-                           SN_NEW(arena, const sn_value *, (*graph)->value_count), err);
+    use *uses = SN_NEW(arena, use, (*graph)->value_count);
+
+    for (size_t i = 0; i < (*graph)->function_count; i++)
+        note_uses(uses, &(*graph)->functions[i]);
+    return sn_redraft_each(graph, arena, respell, uses, err);
 }

@@ -52,7 +52,8 @@ static value narrow(sn_redraft *r, value x, value like, const char *blocks)
     return in_heads(r, x, like, like->shape[TOKENS].text);
 }
 
-/* Of each channel, as [batch, 1, heads, width]: the tokens' mean, and how far any lies from it. */
+/* Of each channel, as [batch, 1, heads, width]: about the tokens' mean, and how far any lies from
+ * it. */
 typedef struct spread {
     value centre, reach;
 } spread;
@@ -66,7 +67,11 @@ static spread spread_of(sn_redraft *r, value x)
     value moments = SN_PLAIN(r, "moments", in_rows(r, x, x));
     value means = sn_redraft_cut(r, moments, 2, 0, 1),
           squares = sn_redraft_cut(r, moments, 2, 1, 1);
-    value centre = sn_redraft_op(r, "mean", SN_IN(means), "\"axis\":1");
+    /* The last chunk may be a few tokens, which must not count as much as a whole one. */
+    value whole = sn_redraft_op(r, "slice", SN_IN(means),
+                                "\"axis\":1,\"start\":\"0\",\"stop\":\"max(1,%s-1)\"",
+                                moments ? moments->shape[1].text : "");
+    value centre = sn_redraft_op(r, "mean", SN_IN(whole), "\"axis\":1");
     value reach = SN_PLAIN(r, "add", SN_PLAIN(r, "abs", SN_PLAIN(r, "sub", means, centre)),
                            SN_PLAIN(r, "sqrt", SN_PLAIN(r, "abs", squares)));
 

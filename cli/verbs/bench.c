@@ -4,7 +4,7 @@
 
 #include "cli/model.h"
 #include "runtime/engine/engine.h"
-#include "runtime/engine/trial.h"
+#include "runtime/engine/profile.h"
 
 /* A range with no --axis is timed at its least, or at this if that is in it. */
 enum { USUAL_SIZE = 128 };
@@ -82,7 +82,7 @@ static sn_status profile(const bench *b, cJSON *result, sn_trial *trial, sn_aren
     double start = 0;
     size_t count;
 
-    SN_TRY(sn_trial_profile(&launches, &count, arena, trial, err));
+    SN_TRY(sn_profile(&launches, &count, arena, trial, number(result, "seconds"), err));
     for (size_t i = 0; i < count; start += launches[i++].seconds) {
         tally(classes, launches[i].class, &launches[i]);
         tally(kernels, launches[i].kernel, &launches[i]);

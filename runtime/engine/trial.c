@@ -5,15 +5,10 @@
 #include <string.h>
 
 #include "runtime/base/dtype.h"
-#include "runtime/base/expr.h"
 #include "runtime/device/copy.h"
 #include "runtime/engine/context.h"
 
 enum { BATCHES = 11, POISON = 0xff /* a NaN in every float dtype */ };
-
-/* A launch is timed after about this many seconds of others, which is enough to refill the cache.
- */
-static const double LEAD_IN = 250e-6;
 
 struct sn_trial {
     sn_engine *engine;
@@ -186,9 +181,8 @@ sn_status sn_trial_run(const sn_tensor **results, size_t *count, sn_trial *trial
     return st;
 }
 
-/* Seconds for each of so many: of the replay, or with NULL of the whole call. */
-static sn_status time_batch(double *out, sn_trial *trial, const sn_replay *replay, int repeats,
-                            sn_error *err)
+/* Seconds for each of so many calls. */
+static sn_status time_batch(double *out, sn_trial *trial, int repeats, sn_error *err)
 {
     sn_cu_stream *stream = trial->context->stream;
     float milliseconds;
@@ -197,8 +191,7 @@ static sn_status time_batch(double *out, sn_trial *trial, const sn_replay *repla
     for (int i = -1; i < repeats; i++) {
         if (!i)
             SN_TRY(SN_CU(err, EventRecord, trial->events[0], stream));
-        SN_TRY(replay ? SN_CU(err, GraphLaunch, replay->exec, stream)
-                      : sn_context_enqueue(trial->context, &trial->call, err));
+        SN_TRY(sn_context_enqueue(trial->context, &trial->call, err));
     }
     SN_TRY(SN_CU(err, EventRecord, trial->events[1], stream));
     SN_TRY(SN_CU(err, EventSynchronize, trial->events[1]));
@@ -212,21 +205,25 @@ static int by_size(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static sn_status time_median(double *out, sn_trial *trial, const sn_replay *replay, double duration,
-                             sn_error *err)
+double sn_median(double *times, size_t count)
+{
+    qsort(times, count, sizeof *times, by_size);
+    return times[count / 2];
+}
+
+static sn_status time_median(double *out, sn_trial *trial, double duration, sn_error *err)
 {
     double times[BATCHES];
     int repeats, batches;
 
-    SN_TRY(time_batch(out, trial, replay, 1, err));
+    SN_TRY(time_batch(out, trial, 1, err));
     if (*out * BATCHES < duration)
-        SN_TRY(time_batch(out, trial, replay, 1, err));
+        SN_TRY(time_batch(out, trial, 1, err));
     repeats = (int)fmax(1, fmin(1e4, duration / BATCHES / fmax(*out, 1e-6)));
     batches = *out * BATCHES > duration ? 3 : BATCHES;
     for (int i = 0; i < batches; i++)
-        SN_TRY(time_batch(&times[i], trial, replay, repeats, err));
-    qsort(times, (size_t)batches, sizeof *times, by_size);
-    *out = times[batches / 2];
+        SN_TRY(time_batch(&times[i], trial, repeats, err));
+    *out = sn_median(times, (size_t)batches);
     return SN_OK;
 }
 
@@ -235,71 +232,7 @@ sn_status sn_trial_time(double *out, sn_trial *trial, double duration, sn_error 
     sn_status st;
 
     SN_TRY(sn_device_enter(&trial->engine->device, err));
-    st = time_median(out, trial, NULL, duration, err);
-    sn_device_leave(&trial->engine->device);
-    return st;
-}
-
-static double evaluate(const char *expression, const sn_point *point)
-{
-    int64_t value;
-
-    return sn_expr_eval(&value, expression, point->axes, point->count, NULL) ? 0 : (double)value;
-}
-
-static sn_status time_steps(double *out, sn_trial *trial, sn_step *steps, size_t count,
-                            sn_error *err)
-{
-    sn_replay replay;
-    sn_status st;
-
-    SN_TRY(sn_replay_make(&replay, steps, count, trial->context->stream, err));
-    st = time_median(out, trial, &replay, 4e-3, err);
-    sn_replay_free(&replay);
-    return st;
-}
-
-static sn_status profile(sn_launch_time **out, size_t *count, sn_arena *arena, sn_trial *trial,
-                         sn_error *err)
-{
-    const sn_ready *ready;
-    double before = 0, so_far;
-    sn_step *steps;
-
-    SN_TRY(sn_context_run(trial->context, &trial->call, err));
-    ready = trial->context->readies;
-    *count = ready->schedule.step_count;
-    SN_TRY(SN_ALLOCATE(*out, arena, *count, err));
-    SN_TRY(SN_ALLOCATE(steps, arena, *count, err));
-    memcpy(steps, ready->schedule.steps, *count * sizeof *steps);
-    for (size_t i = 0, first = 0; i < *count; i++) {
-        const sn_launch *launch = steps[i].launch;
-
-        if (before > 2 * LEAD_IN) {
-            for (first = i, before = 0; first && before < LEAD_IN;)
-                before += (*out)[--first].seconds;
-            SN_TRY(time_steps(&before, trial, steps + first, i - first, err));
-        }
-        SN_TRY(time_steps(&so_far, trial, steps + first, i + 1 - first, err));
-        (*out)[i] = (sn_launch_time){
-            launch->name,
-            launch->class,
-            launch->library ? SN_CUBLAS : ready->variant->plan->kernels[launch->kernel].label,
-            evaluate(launch->flops, &ready->point),
-            evaluate(launch->bytes, &ready->point),
-            fmax(0, so_far - before)};
-        before = fmax(before, so_far);
-    }
-    return SN_OK;
-}
-
-sn_status sn_trial_profile(sn_launch_time **out, size_t *count, sn_arena *arena, sn_trial *trial,
-                           sn_error *err)
-{
-    sn_status st;
-
-    SN_TRY(sn_device_enter(&trial->engine->device, err));
-    st = profile(out, count, arena, trial, err);
+    st = time_median(out, trial, duration, err);
     sn_device_leave(&trial->engine->device);
     return st;
 }

@@ -5,12 +5,6 @@
 
 typedef struct sn_trial sn_trial;
 
-typedef struct sn_launch_time {
-    const char *name, *class, *kernel; /* the launch's name and class, and its kernel's label */
-    double flops, bytes;
-    double seconds;
-} sn_launch_time;
-
 /*
  * `function` may be NULL, and axes that are left out take their largest. Stand-ins are seeded by
  * name, so two trials of one graph compute the same thing. The trial closes with the arena, which
@@ -34,6 +28,5 @@ sn_status sn_trial_run(const sn_tensor **results, size_t *count, sn_trial *trial
  * calls. */
 sn_status sn_trial_time(double *out, sn_trial *trial, double duration, sn_error *err);
 
-/* What each launch adds to the time of those before it, so that the times sum to the call's. */
-sn_status sn_trial_profile(sn_launch_time **out, size_t *count, sn_arena *arena, sn_trial *trial,
-                           sn_error *err);
+/* It sorts them. */
+double sn_median(double *times, size_t count);

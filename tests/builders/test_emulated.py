@@ -85,6 +85,16 @@ def test_attention_narrows_its_own_result(project, arch):
     ]
 
 
+@pytest.mark.parametrize("outputs, narrowings", [(["y", "z"], 0), (["y", "z", "a"], 1)])
+def test_an_attention_with_several_users_runs_once(project, outputs, narrowings):
+    nodes = [graphs.node("attention", "a", *({name: [1, 9, 2, 64]} for name in "qkv"))]
+    for out, shape in (("y", [9, 128]), ("z", [1, 9, 128])):
+        nodes += [graphs.node("reshape", out, "a", shape=shape), graphs.linear(out, out, 32, 128)]
+    graph = graphs.graph(["rows"], {"x": [32]}, nodes, outputs)
+    made = labels(check(project, graph, "fp8", rows=1))
+    assert made.count("attention 2x64") <= 1 and made.count("rows 128") == narrowings
+
+
 @pytest.mark.parametrize("width", [64, 128])
 @pytest.mark.parametrize("arch", LOOPS)
 def test_long_attention_takes_its_operands_in_fp8(project, arch, width):

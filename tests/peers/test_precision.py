@@ -83,3 +83,16 @@ def test_fp8_attention(project, spread, offset, most):
     got, wanted = (run(project, inputs, "--splat", f"--device={d}")["y"] for d in ("cuda", "cpu"))
     print(f"scores of {spread}, keys at {offset}: {error(got, wanted):.3g}")
     assert error(got, wanted) < most
+
+
+def test_an_outlier_in_a_short_last_chunk_does_not_move_the_centre(project):
+    shapes = {"q": [1, 8, 1, 128], "k": [1, 4097, 1, 128], "v": [1, 4097, 1, 128]}
+    graph = graphs.graph([], shapes, [graphs.node("attention", "y", *shapes)], ["y"])
+    project.emulated()
+    build(project, graph, "fp8", "sm_90a", {}, fp8_attention=True)
+    dice = np.random.default_rng(0)
+    inputs = {name: dice.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
+    inputs["q"][..., 0], inputs["k"][0, -1, 0, 0] = 4, -40  # it gets no weight
+    inputs["v"][0, -1] *= 300
+    got, wanted = (run(project, inputs, "--splat", f"--device={d}")["y"] for d in ("cuda", "cpu"))
+    assert error(got, wanted) < 0.07

@@ -70,7 +70,7 @@ def against_bundled(folder: Path, name: str, build: bool) -> None:
 
 def main(folder: Path, args: list[str]) -> None:
     wanted = {"bundled", "steps", "build"} & {*args} or {"bundled", "steps", "build"}
-    for name in ("minilm-1x128", "qwen3-0.6b-1x128") if wanted - {"steps"} else ():
+    for name in ("qwen3-0.6b-1x128", "minilm-1x128") if wanted - {"steps"} else ():
         against_bundled(folder / name, name, "build" in wanted)
     if "steps" in wanted:
         with ProcessPoolExecutor(len(FOREIGN), processes()) as pool:

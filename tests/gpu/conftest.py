@@ -26,10 +26,12 @@ def arch(request):
 
 
 @pytest.fixture(autouse=True)
-def memory_goes_back():
-    """Other tests may share the card."""
-    yield
+def torch_settings():
+    """PyTorch's f32 is true f32, and its memory goes back, as other tests may share the card."""
     import torch
+
+    torch.backends.cudnn.allow_tf32 = False
+    yield
 
     gc.collect()
     torch.cuda.empty_cache()

@@ -1,8 +1,12 @@
 """The diffusion models at full width, and fp8, against PyTorch's own error, both against f32."""
 
 import copy
+import os
 
+import numpy as np
 import pytest
+from support import emulated, encodings, graphs
+from support.models import load_example
 
 torch = pytest.importorskip("torch")
 sn_build = pytest.importorskip("sn_build")
@@ -27,20 +31,20 @@ def store(tmp_path_factory):
 
 @pytest.fixture
 def check(project, store, best_arch):
-    def check(entry, module, call, cases, dtype, function=None):
+    def check(entry, module, call, cases, dtype, function=None, allowed=None):
         project.manifest({"m": entry}, matrix={"dtype": dtype, "arch": best_arch})
         project.run("--cache", store, timeout=600)
         kind = torch.float16 if dtype == "fp16" else torch.bfloat16
         narrow = cast_weights(module.to(DEVICE).requires_grad_(False), kind)
         exact = cast_weights(copy.deepcopy(narrow), torch.float32)
-        peer, allowed = (in_fp8(narrow), 1.25) if dtype == "fp8" else (narrow, 2)
+        peer, usual = (in_fp8(narrow), 1.25) if dtype == "fp8" else (narrow, 2)
         for case in cases:
             inputs = cast_inputs(case, kind, DEVICE)
             wanted = call(exact, **cast_inputs(inputs, torch.float32, DEVICE))
             got = our_step(project.out, "m", inputs, function, weights=weights_of(narrow))()
             ours, theirs = (relative_error(x, wanted) for x in (got, call(peer, **inputs)))
             print(f"{entry['graph']} {dtype} {[*got.shape]}: {ours:.2e}, PyTorch {theirs:.2e}")
-            assert ours <= allowed * theirs
+            assert ours <= (allowed or usual) * theirs
 
     return check
 
@@ -76,6 +80,46 @@ def test_the_text_encoders(check, name, output):
     check(entry | {"outputs": output}, module, lambda m, **x: m(**x)[output], cases, "fp16")
 
 
+def test_four_steps_from_prompt_to_picture(project, store, best_arch, repo_root):
+    with torch.device(DEVICE):
+        made = {name: diffusion.part(name).half() for name in diffusion.SDXL if name != "scheduler"}
+    pipeline = diffusion.save_pipeline(
+        project.dir, made | {"scheduler": diffusion.part("scheduler")}
+    )
+    sizes = ",".join(f"{height}x{width}" for height, width in DIMS)
+    project.run("init", ".", f"--axis=dims={sizes}", "--arch", best_arch)
+    project.run("--cache", store, timeout=900)
+    example = load_example(repo_root / "examples/sdxl/sdxl.py")
+    parts = example.open_parts(project.out, device=DEVICE)
+    prompt = example.encode(
+        parts, [np.random.default_rng(0).integers(49408, size=(2, 77))] * 2, True
+    )
+
+    def theirs(noise, dtype):
+        states, pooled = (torch.tensor(x).to(DEVICE, dtype).split(1) for x in prompt.values())
+        latents = pipeline.to(dtype)(
+            prompt_embeds=states[1],
+            negative_prompt_embeds=states[0],
+            pooled_prompt_embeds=pooled[1],
+            negative_pooled_prompt_embeds=pooled[0],
+            latents=noise.to(dtype),
+            height=8 * noise.shape[2],
+            width=8 * noise.shape[3],
+            num_inference_steps=4,
+            output_type="latent",
+        ).images
+        return diffusion.run_vae(pipeline.vae, latents).cpu()
+
+    for height, width in DIMS:
+        noise = torch.randn(1, 4, height // 8, width // 8).half().float()
+        got, wanted = example.draw(parts, prompt, noise.numpy(), 4, 5), theirs(noise, torch.float32)
+        ours, peer = (
+            relative_error(x, wanted) for x in (torch.tensor(got), theirs(noise, torch.float16))
+        )
+        print(f"4 steps at {height}x{width}: {ours:.2e}, PyTorch {peer:.2e}")
+        assert ours <= 2 * peer
+
+
 @pytest.mark.parametrize("dtype, loud", [("bf16", 1), ("fp16", 1), ("fp8", 1), ("fp16", 6)])
 def test_s2v(check, dtype, loud):
     """When it is loud, attention's scores pass 100, and one channel is an outlier."""
@@ -86,6 +130,21 @@ def test_s2v(check, dtype, loud):
             weight *= loud
     module.mask_embeddings.weight[:, 7] *= loud**4
     check(workload.entry(), module, forward, [module.example(**workload.axes)], dtype, "step")
+
+
+def test_s2v_with_fp8_attention(check):
+    """PyTorch's attention stays in bf16, so twice its error is allowed."""
+    workload = s2v(**TOWERS | {"num_visual_blocks": 2}).at(height=256, width=256, seq=77)
+    module, entry = workload.module(torch.float32), workload.entry() | {"fp8_attention": True}
+    check(entry, module, forward, [module.example(**workload.axes)], "fp8", "step", 2)
+
+
+def test_the_real_minilm_in_fp8(check):
+    workload = minilm.at(batch=4, seq=99)
+    source = os.environ.get("SN_TEST_MINILM", "sentence-transformers/all-MiniLM-L6-v2")
+    module = workload.module(torch.float32)
+    module.inner = module.inner.from_pretrained(source, add_pooling_layer=False, use_cache=False)
+    check(workload.entry(), module, forward, [module.example(**workload.axes)], "fp8")
 
 
 @pytest.mark.parametrize("dtype", ["bf16", "fp8"])
@@ -129,3 +188,27 @@ def test_encoded_weights_give_what_they_do_when_expanded_at_load(project, best_a
     )
     assert relative_error(*(m(**inputs)["hidden_states"] for m in (whole, encoded))) < 2e-3
     assert encoded.predict()["weights"] < 0.51 * whole.predict()["weights"]
+
+
+def test_each_gguf_encoding_is_expanded_on_the_card(project, best_arch):
+    # ggml's number, a block's elements and bytes, and where its fp16 scales lie
+    kinds = [(8, 32, 34, [0]), (2, 32, 18, [0]), (3, 32, 20, [0, 2]), (6, 32, 22, [0])]
+    kinds += [
+        (7, 32, 24, [0, 2]),
+        (12, 256, 144, [0, 2]),
+        (13, 256, 176, [0, 2]),
+        (14, 256, 210, [208]),
+    ]
+    tensors = []
+    for kind, elements, size, scales in kinds:
+        blocks = np.random.default_rng(kind).integers(
+            256, size=(96 * 512 // elements, size), dtype=np.uint8
+        )
+        blocks[:, np.add(scales, 1)] = 0x10
+        tensors.append((f"y{kind}.weight", kind, (96, 512), blocks.tobytes()))
+    project.write("w.gguf", encodings.gguf(tensors))
+    names = [f"y{kind[0]}" for kind in kinds]
+    nodes = [graphs.linear(name, "x", 96, 512, False) for name in names]
+    graph = graphs.graph(["rows"], {"x": ["rows", 512]}, nodes, names)
+    plan = emulated.check(project, graph, "fp16", best_arch, {"weights": "w.gguf"}, rows=70)
+    assert all("encoded" in weight for weight in plan["weights"])

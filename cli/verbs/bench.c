@@ -35,6 +35,7 @@ static void tally(cJSON *groups, const char *name, const sn_launch_time *launch)
     add_to(group, "launches", 1);
     add_to(group, "seconds", launch->seconds);
     add_to(group, "flops", launch->flops);
+    add_to(group, "fp8_flops", strncmp(launch->kernel, "fp8 ", 4) ? 0 : launch->flops);
     add_to(group, "bytes", launch->bytes);
 }
 
@@ -49,12 +50,14 @@ static void print_groups(const bench *b, const cJSON *groups)
     for (const cJSON *group = groups->child; group; group = group->next) {
         double seconds = fmax(number(group, "seconds"), 1e-9);
         double flops = number(group, "flops") / seconds, bytes = number(group, "bytes") / seconds;
-        bool computes = flops / b->limits.flops > bytes / b->limits.bytes;
+        /* The tensor cores do twice as much in fp8. */
+        double load = (flops - number(group, "fp8_flops") / seconds / 2) / b->limits.flops;
+        bool computes = load > bytes / b->limits.bytes;
 
         printf("  %-46s %4.0f x %9.2f us %7.0f %-7s %3.0f%% of the limit\n", group->string,
                number(group, "launches"), 1e6 * seconds / number(group, "launches"),
                computes ? flops / 1e12 : bytes / 1e9, computes ? "TFLOP/s" : "GB/s",
-               100 * (computes ? flops / b->limits.flops : bytes / b->limits.bytes));
+               100 * (computes ? load : bytes / b->limits.bytes));
     }
 }
 

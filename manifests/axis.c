@@ -111,8 +111,9 @@ static sn_status read_tuple(sn_coordinate *out, sn_arena *arena, const sn_json *
     return SN_OK;
 }
 
+/* `written` is what the file has, which may be the range's text. */
 static sn_status read_range(sn_coordinate *out, sn_arena *arena, const sn_json *doc,
-                            const cJSON *node, sn_error *err)
+                            const cJSON *node, const cJSON *written, sn_error *err)
 {
     int64_t min, max;
 
@@ -120,7 +121,7 @@ static sn_status read_range(sn_coordinate *out, sn_arena *arena, const sn_json *
     SN_TRY(sn_json_int(&min, doc, node, "min", err));
     SN_TRY(sn_json_int(&max, doc, node, "max", err));
     if (min < 0 || min > max)
-        return sn_json_fail(err, doc, node, "a range needs 0 <= min <= max");
+        return sn_json_fail(err, doc, written, "a range needs 0 <= min <= max");
     out->text = sn_arena_printf(arena, "%lld-%lld", (long long)min, (long long)max);
     out->json = decode(arena, out->axis, out->text);
     return SN_OK;
@@ -136,6 +137,8 @@ const char *sn_number_text(sn_arena *arena, double number)
 sn_status sn_coordinate_read(sn_coordinate *out, sn_arena *arena, const char *axis,
                              const sn_json *doc, const cJSON *node, sn_error *err)
 {
+    const cJSON *written = node;
+
     if (cJSON_IsString(node)) {
         if (!sn_is_word(node->valuestring))
             return sn_json_fail(err, doc, node,
@@ -150,7 +153,7 @@ sn_status sn_coordinate_read(sn_coordinate *out, sn_arena *arena, const char *ax
     if (cJSON_IsArray(node))
         return read_tuple(out, arena, doc, node, err);
     if (cJSON_IsObject(node))
-        return read_range(out, arena, doc, node, err);
+        return read_range(out, arena, doc, node, written, err);
     if (cJSON_IsNumber(node) && isfinite(node->valuedouble))
         out->text = sn_number_text(arena, node->valuedouble);
     return out->text ? SN_OK

@@ -1,3 +1,4 @@
+#include <fnmatch.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -47,6 +48,9 @@ static sn_status run(sn_cli *cli, sn_error *err)
 
     if (!sn_encoding_is_written(q.encoding))
         return sn_fail_usage(cli, err, "--encoding takes q8row, q8_2f or q4tp, not \"%s\"", name);
+    if (!fnmatch("*.gguf", path, 0))
+        return sn_fail_usage(cli, err, "quantize writes safetensors, so its result cannot be %s",
+                             path);
     /* It may be the source itself, whose bits could not be had back. */
     if (!access(path, F_OK))
         return sn_fail_usage(cli, err, "%s exists; remove it, or name another file", path);

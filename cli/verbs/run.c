@@ -1,6 +1,8 @@
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cli/compare.h"
 #include "cli/model.h"
@@ -49,6 +51,27 @@ static sn_status read_input(running *r, const char *text, sn_error *err)
     return SN_OK;
 }
 
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat x, y;
+
+    return b && !stat(a, &x) && !stat(b, &y) && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+static sn_status check_output(sn_cli *cli, const char *path, sn_words inputs, sn_error *err)
+{
+    bool is_read = is_same_file(path, sn_cli_value(cli, "expect")) ||
+                   is_same_file(path, sn_cli_value(cli, "weights"));
+
+    if (!fnmatch("*.np[yz]", path, 0))
+        return sn_fail_usage(cli, err, "--output writes safetensors, so it cannot be %s", path);
+    for (size_t i = 0; i < inputs.count; i++)
+        is_read |= is_same_file(path, inputs.items[i]);
+    return is_read
+               ? sn_fail_usage(cli, err, "--output would overwrite %s, which this run reads", path)
+               : SN_OK;
+}
+
 static sn_status read_options(running *r, sn_error *err)
 {
     sn_cli *cli = r->cli;
@@ -60,6 +83,8 @@ static sn_status read_options(running *r, sn_error *err)
     if (tolerance && (*end || !(most >= 0)))
         return sn_fail_usage(
             cli, err, "--tolerance takes a relative error, such as 1e-3, not \"%s\"", tolerance);
+    if (sn_cli_value(cli, "output"))
+        SN_TRY(check_output(cli, sn_cli_value(cli, "output"), inputs, err));
     r->check = (sn_comparison){cli, "the CPU reference", most};
     r->expect = (sn_comparison){cli, expected, most};
     for (size_t i = 0; i < inputs.count; i++)

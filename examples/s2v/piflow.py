@@ -1,7 +1,8 @@
 """Kandinsky S2V's pi-Flow sampler over several chunks: piflow.py FEATURES LATENTS
 
 FEATURES is a safetensors file with `text` [1, tokens, 3584], `pooled` [1, 768], `reference`
-[1, 1, height/8, width/8, 16] and `speech` [chunks, 125, 3584]. LATENTS gets what the VAE decodes.
+[1, 1, height/8, width/8, 16] and `speech` [chunks, 125, 3584], in f32 or fp16, as NumPy has no
+bf16. LATENTS gets what the VAE decodes.
 """
 
 import sys

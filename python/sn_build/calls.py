@@ -67,6 +67,7 @@ class Exported:
             header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         form = json.loads(header["__metadata__"]["call"])
         self.fixed: dict[str, str] = form["fixed"]
+        self.makeup: dict[str, str] = form.get("makeup", {})
         self._results, self._trees = form["results"], sys.modules["torch"].utils._pytree
         self._tree = form["tree"] and self._trees.treespec_loads(form["tree"])
 

@@ -37,12 +37,14 @@ class Model:
         prefix: str | None = None,
         splat: bool = False,
         bind: bool = True,
-        budget: int = 0,
+        budget: float = 0,
         graphs: bool = True,
     ) -> None:
         """Opens the model `name` of an output folder, or one package. See docs/python.md."""
         if budget < 0:
             raise Error("the budget is a number of bytes")
+        if not isinstance(config, Mapping | None):
+            raise Error("config is the model's settings as a mapping, such as config.to_dict()")
         source = describe_source(weights, aliases, prefix, splat)
         self._engine, self.device, description = _native.engine_open(
             os.fsencode(path),
@@ -53,7 +55,7 @@ class Model:
             None if config is None else json.dumps(dict(config), default=str),
             source,
             not bind,
-            budget,
+            int(budget),
             not graphs,
         )
         self.description: dict[str, Any] = json.loads(description)

@@ -13,6 +13,7 @@ from typing import Any
 
 from .calls import Call, Exported, by_name, flattened
 from .errors import Error, Status
+from .makeup import differences, extras, side_effects
 from .model import Model
 from .weights import Aliases, Path, Weights
 
@@ -59,6 +60,11 @@ class Swap:
 
 class _Unfit(Exception):
     """This call does not suit the package, though a later one may."""
+
+
+def _refuse(reasons: Iterable[str]) -> None:
+    for reason in reasons:
+        raise _Unfit(reason)
 
 
 class _Layer:
@@ -140,6 +146,12 @@ class _Layer:
         """Again if they move or change, as the package may have made others from them."""
         key = [(x.data_ptr(), x.is_inference() or x._version) for x in tensors.values()]
         if self.weights is None or key != self.bound_to:
+            names = {name for weight in model.description["weights"] for name in weight["names"]}
+            _refuse(
+                differences(self.module, exported.makeup)
+                if exported and exported.makeup
+                else extras(self.module, names)
+            )
             wide = {
                 weight["names"][0]
                 for weight in model.description["weights"]
@@ -166,6 +178,7 @@ class _Layer:
             raise _Unfit("the call has no tensor")
         if torch.is_grad_enabled() and any(x.requires_grad for x in (*arrays, *tensors.values())):
             raise _Unfit("gradients are on; call it under torch.no_grad()")
+        _refuse(side_effects(self.module))
         model, exported = self.swap.model_on(arrays[0].device)
         inputs = given if self.inputs else self.named_inputs(call, exported)
         weights = self.bind(model, tensors, exported)

@@ -1,6 +1,7 @@
 /* A context's schedules and their CUDA graphs. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "runtime/base/clock.h"
 #include "runtime/engine/context.h"
@@ -59,10 +60,18 @@ static sn_status prepare(sn_ready *ready, sn_context *context, const sn_routine 
 sn_status sn_context_grow(sn_block *block, sn_context *context, size_t size, sn_error *err)
 {
     sn_device *device = &context->engine->device;
+    sn_status st;
 
     if (size <= block->size)
         return SN_OK;
-    SN_TRY(sn_device_afford(device, size, block->size, "this shape's arena", err));
+    if ((st = sn_device_afford(device, size, block->size, "this shape's arena", err))) {
+        if (context->readies)
+            sn_error_append(err, "; with what the model holds, this call needs up to %zu in all",
+                            device->used - context->scratch.size - context->staging.size +
+                                MAX(context->scratch.size, context->readies->schedule.scratch) +
+                                MAX(context->staging.size, context->course.staging));
+        return st;
+    }
     sn_device_free(device, block);
     context->filled_for = NULL;
     context->report.allocations++;

@@ -76,6 +76,7 @@ def test_weights_stay_encoded_and_are_expanded_for_their_launch(project, weights
     "args, words",
     [
         (["w.safetensors", "w.safetensors"], "w.safetensors exists"),
+        (["w.safetensors", "q.gguf"], "writes safetensors"),
         (["w.safetensors", "q", "--encoding=q4_k"], "takes q8row, q8_2f or q4tp"),
         (["w.safetensors", "q", "--keep=gate"], "no tensor's whole name matches gate"),
         (["nan.safetensors", "q"], "up.weight: it holds a NaN"),

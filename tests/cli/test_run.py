@@ -144,3 +144,9 @@ def test_doctor_and_help(built):
     assert str(built.cache) in json.loads(built.run("doctor", "--json").stdout)["cache"]
     assert "publish" in built.run("--help").stdout and "worker" not in built.run("--help").stdout
     assert "--check" in built.run("run", "--help").stdout
+
+
+def test_the_output_takes_no_misleading_name_and_spares_what_is_read(built):
+    assert "writes safetensors" in built.run(*RUN, "--output", "ids.npy", code=2).stderr
+    both = ["--expect", "wanted.safetensors", "--output", "./wanted.safetensors"]
+    assert "would overwrite" in built.run(*RUN, *both, code=2).stderr

@@ -139,6 +139,6 @@ def test_too_large_a_graph(project, build_dir, words):
     assert words in refusal(project, build_dir)
 
 
-def test_a_range_the_wrong_way_round(project):
-    project.manifest({"m": named(matrix={"seq": "512-1"})})
-    assert "min <= max" in project.run(code=2).stderr
+def test_a_range_the_wrong_way_round_gives_its_line(project):
+    project.manifest({"m": {"graph": "bert", "matrix": {"seq": "512-1"}}})
+    assert "sn-build.json:7: models.m.matrix.seq: a range" in project.run("list", code=2).stderr

@@ -196,3 +196,30 @@ def test_a_second_export_keeps_what_was_added_and_no_other_folder_is_written_in(
     (tmp_path / "model.safetensors").write_text("precious")
     with pytest.raises(sn_build.Error, match="another folder"):
         sn_build.export(module, x, tmp_path)
+
+
+class Dropping(nn.Module):
+    def __init__(self, layer_idx):
+        super().__init__()
+        self.layer_idx, self.inner = layer_idx, nn.Linear(8, 8)
+        self.act, self.norm, self.drop = nn.SiLU(), nn.LayerNorm(8), nn.Dropout(0.5)
+
+    def forward(self, x):
+        return x + self.drop(self.act(self.norm(self.inner(x))))
+
+
+def test_a_layer_that_is_not_what_was_exported_runs_its_own_code(project):
+    layers, x = [Dropping(i).eval().requires_grad_(False) for i in range(6)], torch.randn(4, 8)
+    sn_build.export(layers[0], x, project.dir)
+    on_cpu(project)
+    layers[1].act = nn.GELU()
+    layers[2].norm.eps = 0.5
+    layers[3].inner.adapter = nn.Linear(8, 1).requires_grad_(False)
+    layers[4].inner.register_forward_hook(lambda *call: 2 * call[2])
+    wanted = [layer(x) for layer in layers]
+    swap = sn_build.swap_layers(layers, project.out, cpu=True)
+    assert all(error(layer(x), y) < 1e-4 for layer, y in zip(layers, wanted, strict=True))
+    layers[5].train()(x)
+    assert swap.swapped == 2
+    words = ["act is GELU, not SiLU", "eps of norm", "inner.adapter", "has a hook", "training"]
+    assert all(word in reason for word, reason in zip(words, swap.fallbacks, strict=True))

@@ -74,6 +74,15 @@ def test_one_package_serves_each_layer_with_its_own_weights(out, caplog):
     assert torch.equal(layers[2](**inputs), wanted[2])
 
 
+def test_a_bias_that_the_package_lacks_keeps_the_layer_on_its_own_code(out):
+    layer = GenerationLayer(**GENERATION)
+    layer.self_attn.o_proj_mot_gen.bias = torch.nn.Parameter(torch.ones(GENERATION["hidden_size"]))
+    inputs = layer.example(70, 9)
+    wanted, swap = layer(**inputs), sn_build.swap_layers([layer], out, "layer", cpu=True)
+    assert torch.equal(layer(**inputs), wanted)
+    assert [*swap.fallbacks] == ["the package does not use self_attn.o_proj_mot_gen.bias"]
+
+
 @pytest.mark.parametrize(
     "trouble", ["no package", "config", "shape", "weights", "gradients", "switch", "cpu"]
 )

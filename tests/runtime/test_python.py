@@ -1,6 +1,8 @@
 """The Python package, state and prompt banks, on the CPU reference."""
 
 import gc
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -156,3 +158,21 @@ def test_a_step_through_the_bank_equals_one_with_the_prompts_joined(out):
     assert (
         error(context(**flood_step(3, *bank.place(prompts)))["velocity"], wanted["velocity"]) < 1e-5
     )
+
+
+OVER_BUDGET = """
+import re, sys, sn_build
+def call(budget):
+    sn_build.Model(sys.argv[1], "bert", splat=True, budget=budget)(input_ids=[[1] * 8] * 2)
+try:
+    call(sn_build.Model(sys.argv[1], "bert", splat=True).predict()["weights"])
+except sn_build.Error as error:
+    call(float(re.search(r"up to (\\d+) in all", str(error))[1]))
+    print("enough")
+"""
+
+
+def test_a_call_over_the_budget_says_how_much_is_enough(out, project, build_dir):
+    project.with_cards("80")
+    env = project.env | {"PYTHONPATH": str(build_dir / "python")}
+    assert subprocess.check_output([sys.executable, "-c", OVER_BUDGET, out], env=env) == b"enough\n"

@@ -16,6 +16,7 @@ from torch.utils import _pytree as pytree
 
 from ..calls import CONSTANTS, Call
 from ..errors import Error
+from ..makeup import makeup_of
 from .check import check, storable
 from .listing import Listing, readable
 from .patterns import Recogniser, tidy
@@ -117,6 +118,7 @@ def _write_weights(
             for name, x in zip(trace.output_names, results, strict=True)
         ],
         "tree": None,
+        "makeup": makeup_of(module),
     }
     with contextlib.suppress(NotImplementedError):  # a class that was registered with no name
         form["tree"] = pytree.treespec_dumps(trace.program.call_spec.out_spec)

@@ -56,6 +56,7 @@ int sn_fp8_block(const sn_value *value)
 
 typedef struct use {
     bool wide;              /* something needs it in 16 bits, or in rows that part its heads */
+    bool other;             /* something but a narrowed product reads it */
     const sn_value *narrow; /* once that is made */
 } use;
 
@@ -73,12 +74,27 @@ static void note_uses(use *uses, const sn_function *function)
     for (const sn_node *const *node = function->nodes;
          node < function->nodes + function->node_count; node++)
         for (size_t i = 0; i < (*node)->input_count; i++)
-            if ((*node)->inputs[i] && strcmp((*node)->op->name, "reshape") != 0)
-                uses[sn_value_base((*node)->inputs[i])->id].wide |= !takes_heads(*node, i);
+            if ((*node)->inputs[i] && strcmp((*node)->op->name, "reshape") != 0) {
+                use *own = &uses[sn_value_base((*node)->inputs[i])->id];
+
+                own->wide |= !takes_heads(*node, i);
+                own->other |= i || !can_narrow(*node);
+            }
     for (size_t i = 0; i < function->output_count; i++)
         uses[sn_value_base(function->outputs[i].value)->id].wide = true;
     for (size_t i = 0; i < function->update_count; i++)
         uses[sn_value_base(function->updates[i].value)->id].wide = true;
+}
+
+/* A norm that is also kept in 16 bits, as a residual, is made a second time. The two share a
+ * launch. */
+static const sn_value *narrow_rows(sn_redraft *r, const sn_value *x, bool shared)
+{
+    if (shared && x == sn_value_base(x) &&
+        (sn_value_is(x, "layer_norm") || sn_value_is(x, "rms_norm")))
+        x = sn_redraft_op(r, x->producer->op->name, x->producer->inputs, x->producer->input_count,
+                          "\"eps\":%.17g", sn_node_number(x->producer, "eps"));
+    return sn_redraft_op(r, "narrow", SN_IN(x), "\"blocks\":true");
 }
 
 static const sn_value *narrow_x(sn_redraft *r, use *uses, const sn_value *old)
@@ -91,7 +107,7 @@ static const sn_value *narrow_x(sn_redraft *r, use *uses, const sn_value *old)
         const sn_value **own = &uses[old->id].narrow;
 
         r->name = old->name;
-        return *own ? *own : (*own = sn_redraft_op(r, "narrow", SN_IN(x), "\"blocks\":true"));
+        return *own ? *own : (*own = narrow_rows(r, x, base->other));
     }
     r->name = node->outputs[0]->name;
     if (!base->narrow)

@@ -99,7 +99,7 @@ static value narrow_values(value *terms, sn_redraft *r, value v)
 static value respell(sn_redraft *r, const sn_node *node, const value *in, void *user)
 {
     const sn_chip *chip = user;
-    value q, k, v = in[SN_V], scales, terms = NULL;
+    value q, k, v, scales, terms = NULL;
     if (!can_narrow(r->from, node))
         return NULL;
     r->name = node->inputs[SN_Q]->name;
@@ -107,8 +107,7 @@ static value respell(sn_redraft *r, const sn_node *node, const value *in, void *
     r->name = node->inputs[SN_K]->name;
     k = narrow_keys(&scales, r, in[SN_K]);
     r->name = node->inputs[SN_V]->name;
-    if (chip->hopper)
-        v = narrow_values(&terms, r, v);
+    v = chip->hopper ? narrow_values(&terms, r, in[SN_V]) : in[SN_V];
     r->name = node->outputs[0]->name;
     return sn_redraft_op(r, "narrow_attention", SN_IN(q, k, v, NULL, NULL, NULL, scales, terms),
                          "\"scale\":%.17g,\"causal\":0,\"narrow\":0",

@@ -85,6 +85,13 @@ def test_attention_narrows_its_own_result(project, arch):
     ]
 
 
+def test_a_norm_that_is_also_a_residual_is_narrowed_in_its_own_launch(project):
+    nodes = [graphs.node("layer_norm", "u", "x", {"gain": [128]}, {"bias": [128]}, eps=1e-5)]
+    nodes += [graphs.linear("y", "u", 128, 128), graphs.node("add", "y", "y", "u")]
+    plan = check(project, graphs.graph(["rows"], {"x": ["rows", 128]}, nodes, ["y"]), "fp8", rows=9)
+    assert len(labels(plan)) == 2
+
+
 @pytest.mark.parametrize("outputs, narrowings", [(["y", "z"], 0), (["y", "z", "a"], 1)])
 def test_an_attention_with_several_users_runs_once(project, outputs, narrowings):
     nodes = [graphs.node("attention", "a", *({name: [1, 9, 2, 64]} for name in "qkv"))]

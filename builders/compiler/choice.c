@@ -75,7 +75,7 @@ static void estimate(sn_choice *choice, const sn_tiles *tiles, const sn_lowering
     int64_t reached = 0;
     size_t held = 0;
 
-    for (int sample = 0; sample <= SAMPLES; sample++) {
+    for (int sample = 0; sample <= SAMPLES && reached < choice->site.rows; sample++) {
         int64_t size;
         size_t best, next = 0;
 

@@ -95,3 +95,23 @@ def run_unet(unet: Any, text_embeds: Any, time_ids: Any, **rest: Any) -> torch.T
 
 def run_vae(vae: Any, latents: torch.Tensor) -> torch.Tensor:
     return vae.decode((latents / vae.config.scaling_factor).to(vae.dtype)).sample
+
+
+def run_pipeline(
+    pipeline: Any, prompt: dict[str, Any], noise: torch.Tensor, steps: int
+) -> torch.Tensor:
+    """The picture, from a prompt as examples/sdxl encodes it."""
+    like = next(pipeline.unet.parameters())
+    states, pooled = (torch.tensor(x).to(like).split(1) for x in prompt.values())
+    latents = pipeline(
+        prompt_embeds=states[1],
+        negative_prompt_embeds=states[0],
+        pooled_prompt_embeds=pooled[1],
+        negative_pooled_prompt_embeds=pooled[0],
+        latents=noise.to(like.dtype),
+        height=8 * noise.shape[2],
+        width=8 * noise.shape[3],
+        num_inference_steps=steps,
+        output_type="latent",
+    ).images
+    return run_vae(pipeline.vae, latents).cpu()

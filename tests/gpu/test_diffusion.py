@@ -96,19 +96,7 @@ def test_four_steps_from_prompt_to_picture(project, store, best_arch, repo_root)
     )
 
     def theirs(noise, dtype):
-        states, pooled = (torch.tensor(x).to(DEVICE, dtype).split(1) for x in prompt.values())
-        latents = pipeline.to(dtype)(
-            prompt_embeds=states[1],
-            negative_prompt_embeds=states[0],
-            pooled_prompt_embeds=pooled[1],
-            negative_pooled_prompt_embeds=pooled[0],
-            latents=noise.to(dtype),
-            height=8 * noise.shape[2],
-            width=8 * noise.shape[3],
-            num_inference_steps=4,
-            output_type="latent",
-        ).images
-        return diffusion.run_vae(pipeline.vae, latents).cpu()
+        return diffusion.run_pipeline(pipeline.to(dtype), prompt, noise, 4)
 
     for height, width in DIMS:
         noise = torch.randn(1, 4, height // 8, width // 8).half().float()

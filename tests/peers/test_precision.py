@@ -67,32 +67,35 @@ def test_quantised_weights_are_as_good_as_plain_rounding(minilm, encoding, bits)
     assert ours <= 1.25 * theirs
 
 
+def attend_in_fp8(project, inputs):
+    """The kernels' result, and the reference's."""
+    shapes = {name: [*x.shape] for name, x in inputs.items()}
+    graph = graphs.graph([], shapes, [graphs.node("attention", "y", *shapes)], ["y"])
+    project.emulated()
+    build(project, graph, "fp8", "sm_90a", {}, fp8_attention=True)
+    return [run(project, inputs, "--splat", f"--device={d}")["y"] for d in ("cuda", "cpu")]
+
+
 @pytest.mark.parametrize(
     "spread, offset, most", [(1, 0, 0.06), (1, 30, 0.06), (4, 0, 0.15)], ids=str
 )
 def test_fp8_attention(project, spread, offset, most):
     """`spread` is the scores' deviation, and `offset` what the keys' channels share."""
     shapes = {"q": [1, 64, 1, 128], "k": [1, 4096, 1, 128], "v": [1, 4096, 1, 128]}
-    graph = graphs.graph([], shapes, [graphs.node("attention", "y", *shapes)], ["y"])
-    project.emulated()
-    build(project, graph, "fp8", "sm_90a", {}, fp8_attention=True)
     dice = np.random.default_rng(0)
     q, k, v = (dice.normal(size=shape) for shape in shapes.values())
     drawn = zip(shapes, (spread * q, k + offset * dice.normal(size=128), v), strict=True)
     inputs = {name: torch.tensor(x).bfloat16().float().numpy() for name, x in drawn}
-    got, wanted = (run(project, inputs, "--splat", f"--device={d}")["y"] for d in ("cuda", "cpu"))
+    got, wanted = attend_in_fp8(project, inputs)
     print(f"scores of {spread}, keys at {offset}: {error(got, wanted):.3g}")
     assert error(got, wanted) < most
 
 
 def test_an_outlier_in_a_short_last_chunk_does_not_move_the_centre(project):
     shapes = {"q": [1, 8, 1, 128], "k": [1, 4097, 1, 128], "v": [1, 4097, 1, 128]}
-    graph = graphs.graph([], shapes, [graphs.node("attention", "y", *shapes)], ["y"])
-    project.emulated()
-    build(project, graph, "fp8", "sm_90a", {}, fp8_attention=True)
     dice = np.random.default_rng(0)
     inputs = {name: dice.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
     inputs["q"][..., 0], inputs["k"][0, -1, 0, 0] = 4, -40  # it gets no weight
     inputs["v"][0, -1] *= 300
-    got, wanted = (run(project, inputs, "--splat", f"--device={d}")["y"] for d in ("cuda", "cpu"))
+    got, wanted = attend_in_fp8(project, inputs)
     assert error(got, wanted) < 0.07

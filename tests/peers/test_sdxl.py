@@ -122,20 +122,8 @@ def test_the_example_draws_what_the_pipeline_does(project, repo_root):
     example, noise = load_example(repo_root / "examples/sdxl/sdxl.py"), torch.randn(1, 4, 8, 12)
     parts = example.open_parts(project.out, device="cpu")
     prompt = example.encode(parts, [IDS.numpy()] * 2, True)
-    states, pooled = (torch.tensor(x).split(1) for x in prompt.values())
-    wanted = project.pipeline(
-        prompt_embeds=states[1],
-        negative_prompt_embeds=states[0],
-        pooled_prompt_embeds=pooled[1],
-        negative_pooled_prompt_embeds=pooled[0],
-        latents=noise,
-        height=64,
-        width=96,
-        num_inference_steps=4,
-        output_type="latent",
-    ).images
     got = example.draw(parts, prompt, noise.numpy(), 4, 5)
-    assert error(got, diffusion.run_vae(project.parts["vae"], wanted)) < 1e-4
+    assert error(got, diffusion.run_pipeline(project.pipeline, prompt, noise, 4)) < 1e-4
 
 
 def test_the_c_example_draws_the_same_on_the_kernels(project, build_dir):

@@ -222,20 +222,29 @@ for name in sys.argv[3:]:
 """
 
 
+TOKENS = {"batch": 2, "seq": 197, "prefix": 11}
+SUBJECTS = {
+    "gemm": (graphs.GEMMS, ROWS, {"rows": 131}, "fp16"),
+    "attention32": (graphs.attentions(32), SEQUENCES, TOKENS, "fp16"),
+    "attention128": (graphs.attentions(128), SEQUENCES, TOKENS, "fp16"),
+    "norm": (graphs.NORMS, ROWS, {"rows": 5}, "fp16"),
+    "conv": (graphs.CONVS, {a: [n] for a, n in PICTURE.items()}, PICTURE, "fp16"),
+    "general": (graphs.GENERAL, {"batch": [2], "seq": [67]}, {"batch": 2, "seq": 67}, "fp16"),
+    "fp8": (graphs.BLOCK, ROWS, {"rows": 131}, "fp8"),
+    "fp8-attention": (
+        graphs.long_attention(128),
+        SEQUENCES | {"prefix": ["1-5000"]},
+        TOKENS | {"prefix": 265},
+        "fp8",
+    ),
+}
+
+
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="no compute-sanitizer")
-@pytest.mark.parametrize("subject", ["gemm", "attention32", "attention128", "norm", "conv", "fp8"])
+@pytest.mark.parametrize("subject", SUBJECTS)
 def test_kernels_are_clean_under_the_sanitizer(project, arch, subject, build_dir):
-    graph, matrix, axes = {
-        "gemm": (graphs.GEMMS, ROWS, {"rows": 131}),
-        "norm": (graphs.NORMS, ROWS, {"rows": 5}),
-        "fp8": (graphs.BLOCK, ROWS, {"rows": 131}),
-        "conv": (graphs.CONVS, {a: [n] for a, n in PICTURE.items()}, PICTURE),
-    }.get(subject) or (
-        graphs.attentions(int(subject.removeprefix("attention"))),
-        SEQUENCES,
-        {"batch": 2, "seq": 197, "prefix": 11},
-    )
-    pins = build_each_tile(project, graph, matrix, arch, "fp8" if subject == "fp8" else "fp16")
+    graph, matrix, axes, dtype = SUBJECTS[subject]
+    pins = build_each_tile(project, graph, matrix, arch, dtype)
     names = [f"m{i}" for i in range(len(pins))]
     inputs = draw(sn_build.Model(project.out, "m0", device="cpu", splat=True), axes)
     np.savez(project.dir / "in.npz", **{k: x.float().numpy() for k, x in inputs.items()})

@@ -124,7 +124,10 @@ static double epilogue_cost(const sn_gemm *gemm, const sn_tile *tile)
            310 * sqrt(late) * MIN(3, gemm->operands) + 1.5 * spilled * spilled;
 }
 
-/* The numbers are fitted to 1,600 timings of launches within whole models, on an H200. */
+/*
+ * The numbers are fitted to 1,600 timings of launches within whole models on an H200, and then
+ * adjusted so that large products keep the tiles that timed best.
+ */
 static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
                    const sn_binding *point)
 {

@@ -8,7 +8,8 @@
 #include "runtime/graph/op.h"
 
 enum { BATCH, TOKENS, HEADS, WIDTH };
-enum { LOOP_REGISTERS = 48 };
+/* Three warpgroups have 160 registers a thread, and their loop can do with 32 of them. */
+enum { LOOP_REGISTERS = 48, MOST_AMONG_THREE = 128 };
 
 static bool is_joined(const sn_value *value)
 {
@@ -58,10 +59,10 @@ static int channels_of(const sn_job *job)
     return (int)shape_of(job, SN_Q)[WIDTH].value + has_fp8_values(job) * SN_ONES_ROWS;
 }
 
-/* Of the queries' tile, and so many of keys and of values. */
-static int shared_bytes(const sn_job *job, const sn_tile *tile, int stages)
+/* Of so many tiles of queries, and so many of keys and of values. */
+static int shared_bytes(const sn_job *job, const sn_tile *tile, int queries, int stages)
 {
-    return 2 * ((tile->m + stages * tile->n) * depth_of(job->node->inputs[SN_Q]) +
+    return 2 * ((queries * tile->m + stages * tile->n) * depth_of(job->node->inputs[SN_Q]) +
                 stages * tile->n * (channels_of(job) >> has_fp8_values(job)));
 }
 
@@ -108,21 +109,34 @@ static int registers_of(const sn_job *job, int n)
     return has_fp8_values(job) ? 5 * n / 8 + channels_of(job) : 3 * n / 4 + channels_of(job) / 2;
 }
 
+static int hopper_shared(const sn_job *job, const sn_tile *tile, int queries)
+{
+    return shared_bytes(job, tile, queries, tile->stages) + 16 * queries + 32 * tile->stages;
+}
+
 static void list_hopper(sn_tiles *out, const sn_lowering *l, const sn_job *job)
 {
-    static const int shapes[][2] = {{64, 64}, {64, 128}, {128, 64}, {128, 128}, {128, 176}};
+    static const int shapes[][2] = {{64, 64},   {64, 128},  {128, 64}, {128, 80},
+                                    {128, 128}, {128, 176}, {192, 128}};
 
     for (size_t i = 0; i < SN_COUNT(shapes); i++) {
-        sn_tile tile = {.m = shapes[i][0], .n = shapes[i][1], .stages = 2};
+        sn_tile tile = {.m = shapes[i][0], .n = shapes[i][1], .stages = 2, .query_stages = 1};
         int registers = registers_of(job, tile.n) + LOOP_REGISTERS;
-        bool lends = tile.m == 128 && registers > sn_chip_registers(288, 1);
+        bool lends = tile.m > 64 && registers > sn_chip_registers(2 * tile.m + 32, 1);
 
-        if (has_fp8_values(job) && SN_VALUES_CHUNK % tile.n)
+        if ((has_fp8_values(job) && SN_VALUES_CHUNK % tile.n) ||
+            (tile.m == 192 && registers_of(job, tile.n) > MOST_AMONG_THREE))
             continue;
         tile.stages += has_fp8_values(job);
-        tile.threads = lends ? 384 : 2 * tile.m + 32;
-        tile.shared = shared_bytes(job, &tile, tile.stages) + 16 + 32 * tile.stages;
-        add(out, l, tile, lends ? sn_chip_registers(384, 1) : MIN(255, registers));
+        tile.threads = 2 * tile.m + (lends ? 128 : 32);
+        registers = lends ? sn_chip_registers(tile.threads, 1) : MIN(255, registers);
+        /* The next tile's queries come early, where that crowds out no other block. */
+        tile.query_stages +=
+            !is_causal(job) &&
+            sn_chip_resident(l->chip, tile.threads, registers, hopper_shared(job, &tile, 2)) ==
+                sn_chip_resident(l->chip, tile.threads, registers, hopper_shared(job, &tile, 1));
+        tile.shared = hopper_shared(job, &tile, tile.query_stages);
+        add(out, l, tile, registers);
     }
 }
 
@@ -133,7 +147,7 @@ static void list_portable(sn_tiles *out, const sn_lowering *l, const sn_job *job
             sn_tile tile = {.m = m, .n = n, .threads = 128};
             int registers = m / 64 * registers_of(job, n) + LOOP_REGISTERS;
 
-            tile.shared = shared_bytes(job, &tile, 1);
+            tile.shared = shared_bytes(job, &tile, 1, 1);
             /* Scores and weights are not all alive at once, so a little over the limit still fits.
              */
             if (registers <= 280)
@@ -153,7 +167,9 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
     double turns = ceil(blocks / l->chip->sms), together = fmin(turns, tile->resident);
     double steps = ceil(keys / n),
            products = (4 - is_fp8(job) - has_fp8_values(job)) * m * n * width / l->chip->operations;
-    double softmax = m * n / 14 + m * width / 100 + 100;
+    /* A third warpgroup fills the gaps in the softmax, and has the longer start and end. */
+    double softmax = (m * n / 14 + m * width / 100 + 100) * (tile->m == 192 ? 0.68 : 1);
+    double ends = !l->chip->hopper ? 1200 : tile->m == 192 ? 4300 : 2400;
     bool overlaps = tile->threads * together > 256;
 
     if (is_causal(job) && turns > 1)
@@ -164,7 +180,7 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
     else
         products = hypot(products, 8 * n * width / 64 + m * width / 64);
     return 2500 + turns * (steps * (overlaps ? hypot(products, softmax) : products + softmax) +
-                           (l->chip->hopper ? 2400 : 1200) / together);
+                           ends / together);
 }
 
 /* Sets the config, and gives the call that takes these operands' texts. */
@@ -254,6 +270,8 @@ static void write_hopper(sn_unit *unit, const sn_job *job, const sn_tile *tile)
             maps[i] = map_heads(unit, operands[i], i == SN_Q ? tile->m : tile->n);
     write_common(unit, job, tile, operands, maps);
     sn_unit_define(unit, "STAGES", tile->stages);
+    sn_unit_define(unit, "QUERY_STAGES", tile->query_stages);
+
     sn_unit_define(unit, "THREADS", tile->threads);
     unit->header = "attention_hopper.cuh";
     unit->fp8 = is_fp8(job);

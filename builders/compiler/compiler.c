@@ -187,7 +187,7 @@ sn_status sn_compile(sn_program *out, sn_arena *arena, const sn_compile_request 
     if (request->fp8_attention)
         SN_TRY(sn_take_fp8_attention(&graph, chip, arena, err));
     if (request->fp8)
-        SN_TRY(sn_take_fp8(&graph, arena, err));
+        SN_TRY(sn_take_fp8(&graph, chip, arena, err));
     if (request->quantized)
         SN_TRY(sn_expand_weights(&graph, arena, err));
     SN_TRY(sn_hoist(&graph, &prepares, arena, err));

@@ -1,7 +1,8 @@
 /*
  * Products in e4m3. A weight has a scale for each of its rows, and is made when it is bound. x has
  * one for each block of a row, which any kernel that makes x can find by itself. An attention's
- * kernel has one head at a time, so its blocks are its heads.
+ * kernel has one head at a time, so its blocks are its heads. A norm's has whole rows, and a short
+ * row takes one scale, so that the Hopper loop can leave all of its sum to the tensor cores.
  */
 #include <string.h>
 
@@ -10,6 +11,8 @@
 #include "runtime/graph/op.h"
 
 static const double LARGEST = 448, LEAST_SCALE = 1e-30;
+/* Those keep 14 bits of a sum, which over so many terms still loses far less than e4m3 does. */
+enum { LONGEST_SUM = 2048 };
 
 static bool is_of_weights(const sn_value *value)
 {
@@ -43,15 +46,17 @@ static narrowed narrow_weight(sn_redraft *r, const sn_value *weight)
         sn_fp8_scales(r, sn_redraft_op(r, "max", SN_IN(SN_PLAIN(r, "abs", weight)), "\"axis\":1"));
 
     return (narrowed){
-        sn_redraft_op(r, "narrow", SN_IN(SN_PLAIN(r, "div", weight, scales)), "\"blocks\":false"),
+        sn_redraft_op(r, "narrow", SN_IN(SN_PLAIN(r, "div", weight, scales)), "\"block\":0"),
         sn_redraft_shaped(r, "reshape", scales, NULL, 0, weight->shape[0].value)};
 }
 
 int sn_fp8_block(const sn_value *value)
 {
-    return value->dtype == SN_U8 && sn_value_is(value, "attention")
-               ? (int)sn_value_base(value)->shape[3].value
-               : SN_FP8_BLOCK;
+    const sn_value *base = sn_value_base(value);
+
+    if (value->dtype == SN_U8 && sn_value_is(base, "attention"))
+        return (int)base->shape[3].value;
+    return sn_value_is(base, "narrow") ? (int)sn_node_number(base->producer, "block") : 0;
 }
 
 typedef struct use {
@@ -59,6 +64,11 @@ typedef struct use {
     bool other;             /* something but a narrowed product reads it */
     const sn_value *narrow; /* once that is made */
 } use;
+
+typedef struct pass {
+    use *uses; /* by value id */
+    const sn_chip *chip;
+} pass;
 
 static bool takes_heads(const sn_node *node, size_t at)
 {
@@ -88,26 +98,31 @@ static void note_uses(use *uses, const sn_function *function)
 
 /* A norm that is also kept in 16 bits, as a residual, is made a second time. The two share a
  * launch. */
-static const sn_value *narrow_rows(sn_redraft *r, const sn_value *x, bool shared)
+static const sn_value *narrow_rows(sn_redraft *r, const sn_chip *chip, const sn_value *x,
+                                   bool shared)
 {
-    if (shared && x == sn_value_base(x) &&
-        (sn_value_is(x, "layer_norm") || sn_value_is(x, "rms_norm")))
+    bool norm =
+        x == sn_value_base(x) && (sn_value_is(x, "layer_norm") || sn_value_is(x, "rms_norm"));
+    int width = (int)x->shape[x->rank - 1].value;
+
+    if (shared && norm)
         x = sn_redraft_op(r, x->producer->op->name, x->producer->inputs, x->producer->input_count,
                           "\"eps\":%.17g", sn_node_number(x->producer, "eps"));
-    return sn_redraft_op(r, "narrow", SN_IN(x), "\"blocks\":true");
+    return sn_redraft_op(r, "narrow", SN_IN(x), "\"block\":%d",
+                         norm && chip->hopper && width <= LONGEST_SUM ? width : SN_FP8_BLOCK);
 }
 
-static const sn_value *narrow_x(sn_redraft *r, use *uses, const sn_value *old)
+static const sn_value *narrow_x(sn_redraft *r, const pass *p, const sn_value *old)
 {
     const sn_value *x = r->copies[old->id];
     const sn_node *node = sn_value_base(x)->producer;
-    use *base = &uses[sn_value_base(old)->id];
+    use *base = &p->uses[sn_value_base(old)->id];
 
     if (base->wide) {
-        const sn_value **own = &uses[old->id].narrow;
+        const sn_value **own = &p->uses[old->id].narrow;
 
         r->name = old->name;
-        return *own ? *own : (*own = narrow_rows(r, x, base->other));
+        return *own ? *own : (*own = narrow_rows(r, p->chip, x, base->other));
     }
     r->name = node->outputs[0]->name;
     if (!base->narrow)
@@ -120,7 +135,7 @@ static const sn_value *narrow_x(sn_redraft *r, use *uses, const sn_value *old)
 }
 
 static const sn_value *respell(sn_redraft *r, const sn_node *node, const sn_value *const *in,
-                               void *uses)
+                               void *user)
 {
     const sn_value *x;
     narrowed weight;
@@ -128,16 +143,16 @@ static const sn_value *respell(sn_redraft *r, const sn_node *node, const sn_valu
     if (!can_narrow(node))
         return NULL;
     weight = narrow_weight(r, in[1]);
-    x = narrow_x(r, uses, node->inputs[0]);
+    x = narrow_x(r, user, node->inputs[0]);
     r->name = node->outputs[0]->name;
     return SN_PLAIN(r, "narrow_linear", x, weight.bytes, in[2], weight.scales);
 }
 
-sn_status sn_take_fp8(const sn_graph **graph, sn_arena *arena, sn_error *err)
+sn_status sn_take_fp8(const sn_graph **graph, const sn_chip *chip, sn_arena *arena, sn_error *err)
 {
     use *uses = SN_NEW(arena, use, (*graph)->value_count);
 
     for (size_t i = 0; i < (*graph)->function_count; i++)
         note_uses(uses, &(*graph)->functions[i]);
-    return sn_redraft_each(graph, arena, respell, uses, err);
+    return sn_redraft_each(graph, arena, respell, &(pass){uses, chip}, err);
 }

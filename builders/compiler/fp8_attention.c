@@ -46,9 +46,9 @@ static value in_heads(sn_redraft *r, value x, value like, const char *tokens)
                          like->shape[WIDTH].text);
 }
 
-static value narrow(sn_redraft *r, value x, value like, const char *blocks)
+static value narrow(sn_redraft *r, value x, value like, int block)
 {
-    x = sn_redraft_op(r, "narrow", SN_IN(in_rows(r, x, like)), "\"blocks\":%s", blocks);
+    x = sn_redraft_op(r, "narrow", SN_IN(in_rows(r, x, like)), "\"block\":%d", block);
     return in_heads(r, x, like, like->shape[TOKENS].text);
 }
 
@@ -84,7 +84,7 @@ static value narrow_keys(value *scales, sn_redraft *r, value k)
     spread own = spread_of(r, k);
 
     *scales = sn_fp8_scales(r, sn_redraft_op(r, "max", SN_IN(own.reach), "\"axis\":%d", WIDTH));
-    return narrow(r, SN_PLAIN(r, "div", SN_PLAIN(r, "sub", k, own.centre), *scales), k, "false");
+    return narrow(r, SN_PLAIN(r, "div", SN_PLAIN(r, "sub", k, own.centre), *scales), k, 0);
 }
 
 static value narrow_values(value *terms, sn_redraft *r, value v)
@@ -103,7 +103,7 @@ static value respell(sn_redraft *r, const sn_node *node, const value *in, void *
     if (!can_narrow(r->from, node))
         return NULL;
     r->name = node->inputs[SN_Q]->name;
-    q = narrow(r, in[SN_Q], in[SN_Q], "true");
+    q = narrow(r, in[SN_Q], in[SN_Q], SN_FP8_BLOCK);
     r->name = node->inputs[SN_K]->name;
     k = narrow_keys(&scales, r, in[SN_K]);
     r->name = node->inputs[SN_V]->name;

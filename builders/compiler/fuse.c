@@ -133,7 +133,8 @@ static void shape_part(const fusion *f, sn_part *part, const sn_value *like)
 
     part->rows = sn_size_span(f->arena, like, 0, cut);
     part->width = cut < like->rank ? last_extent(like) : 1;
-    part->home = sn_place_home(f->arena, part->rows, sn_size_span(f->arena, like, cut, like->rank));
+    part->home = sn_place_home(f->arena, part->rows, sn_size_span(f->arena, like, cut, like->rank),
+                               part->width);
 }
 
 static sn_part *new_part(fusion *f, const sn_value *root, sn_buffer *from, sn_buffer *to)
@@ -226,8 +227,11 @@ static void fuse_into(fusion *f, const sn_node *node, const want *w)
                                                                         : &sn_job_portable_gemm;
         add_read(f->l, part->job, store(f->l, sn_gemm_source(node)));
         first = 1;
-    } else if (op->fusing == SN_FUSE_NARROWING && sn_node_number(node, "blocks") != 0) {
-        part->span = SN_FP8_BLOCK;
+    } else if (op->fusing == SN_FUSE_NARROWING) {
+        int block = sn_fp8_block(node->outputs[0]);
+
+        part->whole_row = block > SN_FP8_BLOCK;
+        part->span = block ? SN_FP8_BLOCK : 0;
     } else if (op->fusing == SN_FUSE_NORM || op->fusing == SN_FUSE_ROTATION) {
         int width = (int)last_extent(node->outputs[0]);
 

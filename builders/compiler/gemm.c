@@ -39,7 +39,7 @@ sn_gemm sn_gemm_of(const sn_lowering *l, const sn_job *job)
                     NULL,
                     x->dtype == SN_U8,
                     sn_size_text(l->arena, first->rows),
-                    .blocks = SN_FP8_BLOCK / sn_fp8_block(x),
+                    .blocks = x->dtype == SN_U8 ? SN_FP8_BLOCK / sn_fp8_block(x) : 0,
                     .products = first->product_count,
                     .span = 32};
 
@@ -50,6 +50,7 @@ sn_gemm sn_gemm_of(const sn_lowering *l, const sn_job *job)
         gemm.columns += job->parts[i]->width * gemm.products;
         gemm.span = MAX(gemm.span, job->parts[i]->span);
         gemm.operands = MAX(gemm.operands, job->parts[i]->operands);
+        gemm.held = MAX(gemm.held, 2 * job->parts[i]->operands - job->parts[i]->common);
     }
     return gemm;
 }
@@ -85,12 +86,17 @@ int64_t sn_gemm_across(const sn_gemm *gemm, int n)
     return tiles;
 }
 
+int sn_gemm_registers(const sn_gemm *gemm, int chunk)
+{
+    /* A thread has a quarter of the columns, and a register holds two operands. */
+    return chunk / 8 * gemm->held;
+}
+
 int sn_gemm_chunk(const sn_gemm *gemm, int columns, int spare)
 {
     int chunk = columns;
 
-    /* A thread has a quarter of the columns in two rows, and a register holds two operands. */
-    while (chunk > gemm->span && (columns % chunk || chunk / 4 * gemm->operands > spare))
+    while (chunk > gemm->span && (columns % chunk || sn_gemm_registers(gemm, chunk) > spare))
         chunk -= gemm->span;
     return chunk;
 }

@@ -11,12 +11,13 @@ typedef struct sn_gemm {
     const sn_node *windows; /* set if x is an image, and its rows are this node's windows */
     bool fp8;
     const char *rows;
-    int blocks;      /* of a row's scales, in each step of fp8 */
+    int blocks;      /* of a row's scales, in each step of fp8; 0 if the row has only one */
     int64_t k;       /* in 16-bit words, each of which is two elements in fp8 */
     int64_t columns; /* of all the weights together */
     int steps, products;
     int span;     /* what a warp's columns must be a multiple of */
     int operands; /* the most that a part's epilogue loads */
+    int held;     /* the same for two rows, which share some */
 } sn_gemm;
 
 sn_gemm sn_gemm_of(const sn_lowering *l, const sn_job *job);
@@ -24,6 +25,8 @@ sn_status sn_gemm_summarise(sn_job_summary *out, const sn_lowering *l, const sn_
 
 /* The tiles of `n` columns that one row of tiles has. */
 int64_t sn_gemm_across(const sn_gemm *gemm, int n);
+/* That the epilogue's operands take, for so many of a warp's columns. */
+int sn_gemm_registers(const sn_gemm *gemm, int chunk);
 /* The most of a warp's `columns` that the epilogue can take at a time with `spare` registers. */
 int sn_gemm_chunk(const sn_gemm *gemm, int columns, int spare);
 /* The `i`th weight, counting through the parts; NULL after the last. */

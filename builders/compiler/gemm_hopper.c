@@ -21,10 +21,11 @@ bool sn_gemm_suits_tma(const sn_node *linear)
     return weight[0].value >= 32 && weight[1].value % 8 == 0;
 }
 
-/* The columns of one wgmma. In fp8 its sums are apart from the tile's, so a wide tile takes two. */
+/* The columns of one wgmma. With scales in blocks its sums are apart from the tile's, so a wide
+ * tile takes two. */
 static int piece_of(const sn_gemm *gemm, int n)
 {
-    return gemm->fp8 && n > 160 ? n / 2 : n;
+    return gemm->blocks && n > 160 ? n / 2 : n;
 }
 
 /* Those that a thread has for its epilogue's operands. */
@@ -40,8 +41,8 @@ static int spare_registers(const sn_tile *tile)
 static void add(sn_tiles *out, const sn_lowering *l, const sn_gemm *gemm, sn_tile tile)
 {
     int ring = tile.stages * (tile.m + tile.n) * SN_ROW_BYTES;
-    int sums = (tile.n + gemm->fp8 * piece_of(gemm, tile.n)) / 2;
-    int least = sums + LOOP_REGISTERS + gemm->span / 4 * gemm->operands,
+    int sums = (tile.n + (gemm->blocks ? piece_of(gemm, tile.n) : 0)) / 2;
+    int least = sums + LOOP_REGISTERS + sn_gemm_registers(gemm, gemm->span),
         columns = tile.n / gemm->products;
 
     if (tile.stages < 2 || (tile.split - 1) * tile.m / tile.split * tile.n * 4 > ring)
@@ -118,7 +119,7 @@ static double soft_max(double a, double b)
 static double epilogue_cost(const sn_gemm *gemm, const sn_tile *tile)
 {
     int late = tile->n / gemm->products / tile->chunk - 1;
-    int spilled = MAX(0, tile->chunk / 4 * gemm->operands - spare_registers(tile));
+    int spilled = MAX(0, sn_gemm_registers(gemm, tile->chunk) - spare_registers(tile));
 
     return (double)tile->m * tile->n / tile->split * (0.19 + 0.012 * gemm->operands) +
            310 * sqrt(late) * MIN(3, gemm->operands) + 1.5 * spilled * spilled;
@@ -144,7 +145,7 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
 
     /* A step is bound by the tensor cores or shared memory, or by its own or the shared path from
      * L2. */
-    double multiply = fmax(m * n / 32, read) + 300 * gemm.fp8;
+    double multiply = fmax(m * n / 32, read) + (gemm.blocks ? 300 : 0);
     double step = soft_max(multiply, loaded * SN_ROW_BYTES * hypot(1.0 / 130, busy / 13000)) +
                   load * (0.22 * loaded + 0.13 * read);
     /* Once the first round of stages is used up, a step may also wait out the memory's latency. */
@@ -231,6 +232,10 @@ static void write_gemm(sn_unit *unit, const sn_job *job, const sn_tile *tile)
     sn_unit_define(unit, "PAIR", tile->pair);
     sn_unit_define(unit, "BOXES", tile->n / box_of(&gemm, tile));
     sn_unit_define(unit, "SPLIT", tile->split);
+
+    sn_unit_define(unit, "EARLY",
+                   !gemm.fp8 || (!gemm.blocks &&
+                                 sn_gemm_registers(&gemm, tile->chunk) <= spare_registers(tile)));
     unit->header = "gemm_hopper.cuh";
     unit->wgmma[0] = piece_of(&gemm, tile->n);
     unit->fp8 = gemm.fp8;

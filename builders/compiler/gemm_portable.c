@@ -17,7 +17,7 @@ static const int shapes[][4] = {
 static void add(sn_tiles *out, const sn_lowering *l, const sn_gemm *gemm, const int *shape,
                 int stages)
 {
-    sn_tile tile = {NULL, shape[0], shape[1], stages, shape[2], shape[3]};
+    sn_tile tile = {NULL, shape[0], shape[1], stages, .warp_m = shape[2], shape[3]};
     int sums = tile.warp_m * tile.warp_n / 32, operands = (tile.warp_m + tile.warp_n) / 2;
 
     tile.threads = tile.m / tile.warp_m * (tile.n / tile.warp_n) * 32;
@@ -30,7 +30,7 @@ static void add(sn_tiles *out, const sn_lowering *l, const sn_gemm *gemm, const 
     tile.chunk = sn_gemm_chunk(gemm, tile.warp_n / gemm->products, operands);
     tile.name = sn_arena_printf(l->arena, "%dx%d w%dx%d s%d", tile.m, tile.n, tile.warp_m,
                                 tile.warp_n, stages);
-    if (tile.resident && (gemm->blocks == 1 || sums + operands + LOOP_REGISTERS <= 255))
+    if (tile.resident && (gemm->blocks <= 1 || sums + operands + LOOP_REGISTERS <= 255))
         *SN_PUSH(l->arena, out->items, out->count) = tile;
 }
 

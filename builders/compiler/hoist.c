@@ -37,7 +37,7 @@ static unsigned traits_of(const hoisting *h, const sn_value *value)
     for (int i = 0; !(traits & VARIES) && i < value->rank; i++)
         traits |= names_axis(value->shape[i].text);
     /* A weight has no room for the scales of e4m3 in blocks. */
-    traits |= sn_node_number(node, "blocks") == 1 || sn_node_number(node, "narrow") == 1;
+    traits |= sn_node_number(node, "block") > 0 || sn_node_number(node, "narrow") == 1;
     return traits | !strcmp(node->op->name, "cuda") | !strcmp(node->op->name, "expand") |
            names_axis(sn_node_text(node, "start"));
 }

@@ -33,7 +33,7 @@ static sn_status shape_expand(sn_shaping *s)
     return SN_OK;
 }
 
-/* x in e4m3: as it is, or with `blocks` by a scale for each SN_FP8_BLOCK columns. */
+/* x in e4m3: as it is, or by a scale for each `block` columns, SN_FP8_BLOCK or a whole row. */
 static sn_status shape_narrow(sn_shaping *s)
 {
     sn_rule_like(s, s->node->inputs[0], SN_U8);

@@ -33,6 +33,7 @@ typedef struct sn_part {
 
     const char *code; /* row_program.c writes these */
     int operands;     /* 16-bit values that it loads for each column */
+    int common;       /* those of them that are the same in every row */
 } sn_part;
 
 typedef struct sn_job {
@@ -70,7 +71,7 @@ typedef struct sn_lowering {
 const sn_value *sn_value_base(const sn_value *value);
 /* Whether the value is that op's result, or a reshape of it. */
 bool sn_value_is(const sn_value *value, const char *op);
-/* How many columns of an e4m3 value share a scale. */
+/* How many of the value's columns share a scale; 0 unless it is e4m3 with scales of its own. */
 int sn_fp8_block(const sn_value *value);
 /* "layers.3.mlp" becomes "layers.*.mlp", and loses any "#" and number that made it unique. */
 const char *sn_site_name(sn_arena *arena, const char *name);

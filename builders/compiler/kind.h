@@ -6,7 +6,7 @@
 /* One way to run a job. Each kind uses the members that it needs. */
 typedef struct sn_tile {
     const char *name;
-    int m, n, stages;
+    int m, n, stages, query_stages;
     int warp_m, warp_n;
     int chunk; /* columns that a row program takes at a time */
     int split;

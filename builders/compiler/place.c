@@ -130,10 +130,10 @@ static void cut(sn_place *inner, sn_place *outer, sn_arena *arena, sn_place plac
         push(outer, arena, place.digits[next++]);
 }
 
-sn_place sn_place_home(sn_arena *arena, sn_size rows, sn_size width)
+sn_place sn_place_home(sn_arena *arena, sn_size rows, sn_size width, int64_t columns)
 {
-    sn_digit column = {
-        "column", 0, width, width, width.number % RUN ? SN_WILD : SN_STEPPING, !width.terms.count};
+    sn_digit column = {"column",          0, width, width, columns % RUN ? SN_WILD : SN_STEPPING,
+                       !width.terms.count};
 
     return sn_place_under(arena, lone(arena, keep(arena, column)), "row", rows, SN_STILL);
 }

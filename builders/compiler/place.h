@@ -27,8 +27,8 @@ typedef struct sn_place {
     size_t count;
 } sn_place;
 
-/* Element `column` of row `row`. */
-sn_place sn_place_home(sn_arena *arena, sn_size rows, sn_size width);
+/* Element `column` of row `row`. `columns` is what the width comes to in this package. */
+sn_place sn_place_home(sn_arena *arena, sn_size rows, sn_size width, int64_t columns);
 
 /* The index modulo `size`, and the index divided by it. */
 sn_place sn_place_inner(sn_arena *arena, sn_place place, sn_size size);

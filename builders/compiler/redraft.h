@@ -8,7 +8,7 @@
 sn_status sn_spell_out(const sn_graph **graph, sn_arena *arena, sn_error *err);
 
 /* Gives products e4m3 operands. */
-sn_status sn_take_fp8(const sn_graph **graph, sn_arena *arena, sn_error *err);
+sn_status sn_take_fp8(const sn_graph **graph, const sn_chip *chip, sn_arena *arena, sn_error *err);
 /* The same for the operands of long attentions. It goes first. */
 sn_status sn_take_fp8_attention(const sn_graph **graph, const sn_chip *chip, sn_arena *arena,
                                 sn_error *err);

@@ -43,8 +43,10 @@ static const char *fetch(sn_row_writer *w, sn_buf *phase, const char *call, sn_d
                          sn_gait gait, const char *body)
 {
     const char *name = new_name(w);
+    int size = gait == SN_STILL ? 0 : (int)sn_dtype_size(dtype) / 2;
 
-    w->part->operands += gait == SN_STILL ? 0 : (int)sn_dtype_size(dtype) / 2;
+    w->part->operands += size;
+    w->part->common += strstr(body, "row") ? 0 : size;
     sn_buf_printf(&w->members, "Loaded<%s, F> %s;\n", sn_dtype_code(dtype), name);
     sn_buf_printf(phase, "%s<%s>(%s, f, [&](u32 row, u32 column) { return %s; });\n", call,
                   patterns[gait], name, body);
@@ -159,8 +161,7 @@ static void write_store(sn_row_writer *w)
                            part->to->scale != 0 ? 1 / part->to->scale : 0);
     if (part->root->dtype == SN_U8)
         sn_buf_printf(&w->finish, "store_fp8<%" PRId64 ", %d>(%s, @{%s}, f, %s);\n", part->width,
-                      sn_node_number(part->root->producer, "blocks") != 0, to,
-                      sn_size_text(w->arena, part->rows), values);
+                      sn_fp8_block(part->root), to, sn_size_text(w->arena, part->rows), values);
     else /* Only a product is held to both ends of fp16's range, as a mask lies far below. */
         sn_buf_printf(&w->finish, "float most = store<%s, %d>(%s, f, %s);\n",
                       part->width % 8 ? "GATHER" : "VECTOR", part->product_count > 0, row, values);

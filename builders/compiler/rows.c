@@ -38,6 +38,17 @@ static void add(sn_tiles *out, const sn_lowering *l, int lanes, int runs, int ch
         .threads = lanes > 32 ? lanes : LEAST_THREADS,   .resident = 1};
 }
 
+/* With fewer lanes a warp has several rows, which share the loads of their common operands. */
+static void add_narrow(sn_tiles *out, const sn_lowering *l, int runs, int most_lanes)
+{
+    for (int lanes = 8; lanes < most_lanes; lanes *= 2)
+        for (int each = 2; each <= 5; each++)
+            if (runs % (lanes * each) == 0) {
+                add(out, l, lanes, each, lanes * each * RUN);
+                break;
+            }
+}
+
 static void list(sn_tiles *out, const sn_lowering *l, const sn_job *job)
 {
     const sn_part *part = job->parts[0];
@@ -48,6 +59,7 @@ static void list(sn_tiles *out, const sn_lowering *l, const sn_job *job)
     if (!part->whole_row) {
         for (int each = 1; each <= MIN(4, howmany(runs, lanes)); each *= 2)
             add(out, l, lanes, each, lanes * each * RUN);
+        add_narrow(out, l, runs, lanes);
         return;
     }
     for (; lanes <= MOST_LANES && lanes < 2 * runs; lanes *= 2)

@@ -18,10 +18,11 @@ typedef struct slot {
 static sn_size bytes_of(sn_arena *arena, const sn_value *value)
 {
     sn_size bytes = sn_size_span(arena, value, 0, value->rank);
+    int block = sn_fp8_block(value);
 
-    /* Bytes are e4m3, which is followed by an f32 for each block. */
-    bytes.number = value->dtype == SN_U8 ? bytes.number + bytes.number / sn_fp8_block(value) * 4
-                                         : bytes.number * (int64_t)sn_dtype_size(value->dtype);
+    /* e4m3 is followed by an f32 for each block. */
+    bytes.number = bytes.number * (int64_t)sn_dtype_size(value->dtype) +
+                   (block ? bytes.number / block * 4 : 0);
     return bytes;
 }
 

@@ -1,7 +1,7 @@
 /*
  * The Hopper attention. One thread loads by TMA, and each warpgroup takes 64 queries. A warpgroup
- * starts this block's scores and the last block's output together. Two warpgroups take turns at the
- * tensor cores, so that one's softmax runs beside the other's products.
+ * starts this block's scores and the last block's output together. The warpgroups take turns at the
+ * tensor cores, so that one's softmax runs beside another's products.
  *
  * They keep only 14 bits of a sum of e4m3, so with such values each block's output is made apart,
  * and then added to the rest.
@@ -15,16 +15,16 @@
 template <u32 WIDTH> constexpr u32 SLAB = WIDTH < 64 ? WIDTH : 64;
 
 template <class C> struct HopperAttention {
-    static constexpr u32 WARPS = C::M / 16;
+    static constexpr u32 WARPS = C::M / 16, GROUPS = C::M / 64;
     static constexpr int CHANNELS = C::WIDTH + C::FP8_VALUES * ONES_ROWS, SUMS = CHANNELS / 2;
     static constexpr u32 QUERY_BYTES = C::M * C::DEPTH * 2, KEY_BYTES = C::N * C::DEPTH * 2,
                          VALUE_BYTES = C::N * CHANNELS * 2 >> C::FP8_VALUES;
     static constexpr int WEIGHT_WORDS = C::N / 4 >> C::FP8_VALUES;
 
-    /* Shared memory: the queries, the stages of keys, those of values, and the barriers. */
-    u32 query_tile = shared_base(), key_tiles = query_tile + QUERY_BYTES;
+    /* Shared memory: the stages of queries, of keys and of values, and the barriers. */
+    u32 query_tiles = shared_base(), key_tiles = query_tiles + C::QUERY_STAGES * QUERY_BYTES;
     u32 value_tiles = key_tiles + C::STAGES * KEY_BYTES;
-    Ring<1> queries = {value_tiles + C::STAGES * VALUE_BYTES};
+    Ring<C::QUERY_STAGES> queries = {value_tiles + C::STAGES * VALUE_BYTES};
     Ring<C::STAGES> keys = {queries.barriers + queries.BYTES},
                     values = {keys.barriers + keys.BYTES};
 
@@ -61,7 +61,8 @@ template <class C> struct HopperAttention {
                     fill<C::N, C::DEPTH>(keys, key_tiles, next.in_prefix ? prefix_k : k,
                                          work.kv_head(), next.row, work.batch);
                 if (at == work.first)
-                    fill<C::M, C::DEPTH>(queries, query_tile, q, work.head, work.query, work.batch);
+                    fill<C::M, C::DEPTH>(queries, query_tiles, q, work.head, work.query,
+                                         work.batch);
                 else if constexpr (C::FP8_VALUES)
                     fill<CHANNELS, C::N / 2>(values, value_tiles, v, at - 1,
                                              work.kv_head() * CHANNELS, work.batch);
@@ -75,7 +76,8 @@ template <class C> struct HopperAttention {
     SN_DEVICE void start_scores(float (&scores)[C::N / 2], u32 group) const
     {
         constexpr u32 COLUMNS = SLAB<C::DEPTH>, ROW_BYTES = 2 * COLUMNS;
-        u64 q = describe<ROW_BYTES>(query_tile + group * 64 * ROW_BYTES);
+        u64 q =
+            describe<ROW_BYTES>(query_tiles + queries.stage * QUERY_BYTES + group * 64 * ROW_BYTES);
         u64 k = describe<ROW_BYTES>(key_tiles + keys.stage * KEY_BYTES);
 
         begin_products();
@@ -116,14 +118,14 @@ template <class C> struct HopperAttention {
 
     static SN_DEVICE void take_turn(u32 group)
     {
-        if constexpr (C::M == 128)
+        if constexpr (GROUPS > 1)
             asm volatile("bar.sync %0, 256;" ::"r"(1 + group) : "memory");
     }
 
     static SN_DEVICE void pass_turn(u32 group)
     {
-        if constexpr (C::M == 128)
-            asm volatile("bar.arrive %0, 256;" ::"r"(2 - group) : "memory");
+        if constexpr (GROUPS > 1)
+            asm volatile("bar.arrive %0, 256;" ::"r"(1 + (group + 1) % GROUPS) : "memory");
     }
 
     static SN_DEVICE void add(float (&out)[SUMS], const Softmax<C> &softmax,
@@ -208,8 +210,8 @@ SN_DEVICE void attention(const Map *q, const Map *k, const Map *v, const Map *pr
     __syncthreads();
     split_roles<C>([&] { block.load(q, k, v, prefix_k, prefix_v, p); },
                    [&](u32 warp) {
-                       if (warp / 4)
-                           block.pass_turn(1);
+                       if (warp / 4 == block.GROUPS - 1)
+                           block.pass_turn(warp / 4);
                        wait_for_previous_kernel();
                        for (u32 index = blockIdx.x; index < Work<C>::count(p); index += gridDim.x)
                            block.attend(p, Work<C>(p, index), warp);

@@ -76,6 +76,47 @@ SN_DEVICE float fast_inverse(float x)
     return x;
 }
 
+/* Joins the values of LANES neighbouring threads. More than a warp's must be the whole block. */
+template <int LANES, class Join> SN_DEVICE float reduce_lanes(float x, Join join)
+{
+    SN_FOR (bit, 5)
+        if (1 << bit < LANES)
+            x = join(x, __shfl_xor_sync(ALL_LANES, x, 1 << bit));
+    if constexpr (LANES > 32) {
+        __shared__ float parts[LANES / 32];
+
+        parts[threadIdx.x / 32] = x;
+        __syncthreads();
+        SN_FOR (warp, LANES / 32)
+            x = warp ? join(x, parts[warp]) : parts[0];
+        __syncthreads();
+    }
+    return x;
+}
+
+/* A branch here would keep a row's arithmetic from running between its stores, and spill it. */
+SN_DEVICE void store_if(bool wanted, void *to, uint4 x)
+{
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5}; }" ::"r"(
+            (u32)wanted),
+        "l"(to), "r"(x.x), "r"(x.y), "r"(x.z), "r"(x.w));
+}
+
+SN_DEVICE void store_if(bool wanted, void *to, uint2 x)
+{
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v2.b32 [%1], {%2, %3}; }" ::"r"(
+            (u32)wanted),
+        "l"(to), "r"(x.x), "r"(x.y));
+}
+
+/* Asks for what a load will soon want, at the cost of no register. */
+SN_DEVICE void prefetch(const void *address)
+{
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+
 /* The first byte of dynamic shared memory, aligned as the widest swizzle needs. */
 SN_DEVICE u32 shared_base()
 {

@@ -10,21 +10,32 @@ constexpr int RUN = 8;
 
 template <int LANES_, int RUNS_, bool WHOLE_> struct Fragment {
     static constexpr bool WHOLE = WHOLE_; /* all its columns exist */
+    static constexpr bool HINTS = false;
     static constexpr int LANES = LANES_, RUNS = RUNS_, STEP = LANES * RUN, SIZE = RUNS * RUN;
 
     u32 row;   /* always one that exists, so that loads need no guard */
     bool live; /* false where `row` stands in for one past the end */
     int first, end;
 
+    static SN_DEVICE constexpr int offset(int i)
+    {
+        return i / RUN * STEP + i % RUN;
+    }
+
     SN_DEVICE int column(int i) const
     {
-        return first + i / RUN * STEP + i % RUN;
+        return first + offset(i);
     }
 
     SN_DEVICE bool holds(int i) const
     {
         return WHOLE || column(i) < end;
     }
+};
+
+/* Up to 256 columns over a warp, where a load only asks for its data. */
+struct Hint : Fragment<32, 1, false> {
+    static constexpr bool HINTS = true;
 };
 
 template <class F> struct Values {
@@ -116,9 +127,14 @@ SN_DEVICE void compute(Loaded<T, F> &out, const F &f, Element element)
 template <Pattern PATTERN, class T, class F, class Find>
 SN_DEVICE void load(Loaded<T, F> &out, const F &f, Find find)
 {
-    if constexpr (PATTERN == VECTOR) {
+    if constexpr (F::HINTS) {
+        if (At<T> at = PATTERN == VECTOR && f.holds(0) ? find(f.row, f.first) : At<T>{}; at.there)
+            prefetch(at.address);
+    } else if constexpr (PATTERN == VECTOR) {
         SN_FOR (run, F::RUNS) {
-            At<T> at = f.holds(run * RUN) ? find(f.row, f.column(run * RUN)) : At<T>{};
+            /* Column 0 stands in for those past the end, as a guard would keep rows from sharing.
+             */
+            At<T> at = find(f.row, f.holds(run * RUN) ? f.column(run * RUN) : 0);
 
             SN_FOR (part, out.WORDS / 4) {
                 uint4 got = at.there ? ((const uint4 *)at.address)[part] : uint4{};
@@ -159,7 +175,7 @@ template <class F> SN_DEVICE void store_realigned(real *row, const F &f, const V
     u32 lane = threadIdx.x % 4, back = (u64)(row + f.first) / 2 % RUN, own[4] = {}, before[4];
 
     SN_FOR (run, F::RUNS) {
-        real *to = row + f.column(run * RUN);
+        real *to = row + f.first + f.offset(run * RUN);
         bool first = !run && !lane, last = run == F::RUNS - 1 && lane == 3;
 
         SN_FOR (i, 4) {
@@ -169,8 +185,7 @@ template <class F> SN_DEVICE void store_realigned(real *row, const F &f, const V
                                     threadIdx.x % 32 - lane + (lane + 3) % 4);
             own[i] = next;
         }
-        if (f.live && !first)
-            *(uint4 *)(to - back) = run_from(before, own, back);
+        store_if(f.live && !first, to - back, run_from(before, own, back));
         SN_FOR (i, RUN)
             if (f.live && (i + back < RUN ? first : last))
                 to[i] = own[i / 2] >> 16 * (i % 2);
@@ -189,24 +204,20 @@ SN_DEVICE float store(T *row, const F &f, const Values<F> &x)
         store_realigned(row, f, x);
     SN_FOR (part, F::SIZE / EACH) {
         const float *v = x.x + part * EACH;
-        T *to = row + f.column(part * EACH);
+        T *to = row + f.first + f.offset(part * EACH);
+        bool there = f.holds(part * EACH), wanted = f.live && there;
 
-        if (!f.live || !f.holds(part * EACH))
-            continue;
         SN_FOR (i, EACH)
-            most = fmaxf(most, SIZES ? fabsf(v[i]) : v[i]);
-        if constexpr (REALIGNS)
-            continue;
-        else if constexpr (EACH == 8)
-            *(uint4 *)to = {pack(v[0], v[1]), pack(v[2], v[3]), pack(v[4], v[5]), pack(v[6], v[7])};
+            most = there ? fmaxf(most, SIZES ? fabsf(v[i]) : v[i]) : most;
+        if constexpr (EACH == 8)
+            store_if(wanted, to,
+                     uint4{pack(v[0], v[1]), pack(v[2], v[3]), pack(v[4], v[5]), pack(v[6], v[7])});
         else if constexpr (EACH == 4)
-            *(float4 *)to = {v[0], v[1], v[2], v[3]};
-        else if constexpr (sizeof(T) == 2)
-            *to = (real)pack(*v, 0);
-        else
-            *to = *v;
+            store_if(wanted, to, uint4{bits_of(v[0]), bits_of(v[1]), bits_of(v[2]), bits_of(v[3])});
+        else if (wanted && !REALIGNS)
+            *to = sizeof(T) == 2 ? (T)(real)pack(*v, 0) : (T)*v;
     }
-    return most;
+    return f.live ? most : 0;
 }
 
 template <class F, class Element>

@@ -48,22 +48,6 @@ template <class C> struct Windows {
     }
 };
 
-/* The scales of a thread's ROWS rows, which are 8 apart. Each step's are fetched a step ahead. */
-template <int ROWS, int BLOCKS> struct Scales {
-    const float *from;
-    u32 row, rows;
-    float now[BLOCKS][ROWS], next[BLOCKS][ROWS];
-
-    SN_DEVICE void advance(bool more)
-    {
-        SN_FOR (b, BLOCKS) {
-            SN_FOR (r, ROWS)
-                now[b][r] = next[b][r], next[b][r] = more ? from[min(row + 8 * r, rows - 1)] : 0;
-            from += rows;
-        }
-    }
-};
-
 /* The weight's row that goes to this row of shared memory. */
 SN_DEVICE constexpr u32 shuffled(u32 row)
 {
@@ -110,6 +94,14 @@ template <class C, class Part, int COLUMNS, int ROWS, bool WITHIN = false> struc
     {
         SN_FOR (r, ROWS)
             programs[r].fetch_weights(at(r, chunk), args);
+    }
+
+    template <class Args> SN_DEVICE void hint_weights(const Args &args) const
+    {
+        Hint hint = {{min(row, rows - 1), true, (int)(column + threadIdx.x % 32 * RUN),
+                      min((int)column + COLUMNS, Part::WIDTH)}};
+
+        typename Part::template Row<Hint>().fetch_weights(hint, args);
     }
 
     template <class Args> SN_DEVICE void fetch(const Args &args, int chunk = 0)

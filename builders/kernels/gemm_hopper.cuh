@@ -11,13 +11,15 @@
 #include "hopper.cuh"
 
 /* Gives `load(to, barrier, first column)` for the tile of x that starts at `row`. */
-SN_DEVICE auto loader(const Matrix &x, u32 row, u32)
+SN_DEVICE auto loader(const Matrix &x, u32 row, u32, u64 policy)
 {
-    return [=](u32 to, Barrier done, u32 k) { load_box(to, (const Map *)x.source, done, k, row); };
+    return [=](u32 to, Barrier done, u32 k) {
+        load_box(to, (const Map *)x.source, done, k, row, policy);
+    };
 }
 
 /* The lower of a pair may lie past the last row, where no window has its corner. */
-template <class C> SN_DEVICE auto loader(const Windows<C> &x, u32 row, u32 rows)
+template <class C> SN_DEVICE auto loader(const Windows<C> &x, u32 row, u32 rows, u64)
 {
     return [source = x.source, corner = x.corner(min(row, rows - 1))](u32 to, Barrier done, u32 k) {
         auto tap = Windows<C>::tap(k);
@@ -27,10 +29,43 @@ template <class C> SN_DEVICE auto loader(const Windows<C> &x, u32 row, u32 rows)
     };
 }
 
+/*
+ * The scales of a thread's two rows. The four lanes that share those rows each fetch another
+ * block's, four blocks ahead, as a load takes longer than a step.
+ */
+struct QuadScales {
+    const float *from;
+    u32 row, rows;
+    float now[2], held[2], next[2];
+
+    SN_DEVICE void fetch(u32 first, u32 count)
+    {
+        u32 block = first + threadIdx.x % 4;
+
+        SN_FOR (r, 2)
+            next[r] = block < count ? from[(u64)block * rows + min(row + 8 * r, rows - 1)] : 0;
+    }
+
+    SN_DEVICE void reach(u32 block, u32 count)
+    {
+        if (block % 4 == 0) {
+            held[0] = next[0], held[1] = next[1];
+            fetch(block + 4, count);
+        }
+    }
+
+    SN_DEVICE void take(u32 block)
+    {
+        SN_FOR (r, 2)
+            now[r] = __shfl_sync(ALL_LANES, held[r], threadIdx.x % 32 / 4 * 4 + block % 4);
+    }
+};
+
 template <class C, class... Parts> struct HopperGemm {
     static constexpr u32 WARPS = C::M / 16, PAIRED = C::PAIR ? 2 : 1, CLUSTER = PAIRED * C::SPLIT;
     static constexpr u32 COLUMNS = C::N / C::PRODUCTS, ACROSS = COLUMN_TILES<COLUMNS, Parts...>;
     static constexpr u32 STEPS = cdiv(C::K, TILE_K) / C::SPLIT;
+    static constexpr u32 BAND = 16;        /* rows of tiles that go by each weight together */
     static constexpr u32 BOXES = C::BOXES; /* that a stage's weights come in */
     static constexpr u32 X_BYTES = C::M * 128, WEIGHT_BYTES = C::N * 128;
     static constexpr u32 STAGE_BYTES = X_BYTES + WEIGHT_BYTES;
@@ -63,7 +98,7 @@ template <class C, class... Parts> struct HopperGemm {
         u32 down = cdiv(rows, C::M * PAIRED), index = blockIdx.x / CLUSTER;
 
         do {
-            Banded<16 / PAIRED> tile(index, down, ACROSS);
+            Banded<BAND / PAIRED> tile(index, down, ACROSS);
 
             use((tile.row * PAIRED + (C::PAIR ? rank : 0)) * C::M, tile.column);
             index += gridDim.x / CLUSTER;
@@ -72,33 +107,32 @@ template <class C, class... Parts> struct HopperGemm {
 
     template <class X, class Weight> SN_DEVICE void load(const X &x, Weight weight, u32 rows)
     {
-        constexpr u32 AHEAD = STEPS < C::STAGES ? STEPS : C::STAGES;
-        constexpr u32 PREFETCHED = AHEAD + (128 << 10) / WEIGHT_BYTES; /* a third of L2 in all */
-        u32 k0 = C::SPLIT > 1 ? rank * STEPS * TILE_K : 0, step = AHEAD;
+        /* Many rows fill the card, so the kernel starts late, and x must not queue for long. */
+        const u32 ahead = min(min(STEPS, (u32)C::STAGES), rows > 1024 ? 3 : STEPS);
+        u32 k0 = C::SPLIT > 1 ? rank * STEPS * TILE_K : 0, step = ahead;
+        /* What one wave of tiles reads for the last time must not push results out of L2. */
+        u64 policy = cache_policy(rows <= BAND * C::M);
+        u64 x_policy = cache_policy(cdiv(rows, C::M) * ACROSS <= gridDim.x);
 
         prefetch_map((const Map *)x.source);
         for_tiles(rows, [&](u32 row, u32 tile) {
-            auto load_x = loader(x, row, rows);
+            auto load_x = loader(x, row, rows, x_policy);
             u32 first_weight, column;
 
             with_part<COLUMNS, Parts...>(tile, [&](auto part, int place, u32 first) {
                 first_weight = place, column = start_of<decltype(part)>(first);
             });
-            auto for_boxes = [&](auto use) {
+            auto fill_weights = [&](u32 at) {
+                ring.full().expect(STAGE_BYTES);
                 SN_FOR (i, cdiv(BOXES, PAIRED)) {
                     u32 box = C::PAIR ? 2 * i + rank : i, product = C::PRODUCTS > 1 ? box : 0;
 
                     if (BOXES % PAIRED == 0 || box < BOXES)
-                        use(box, weight(first_weight + product),
-                            column + (box - product) * C::N / BOXES);
+                        load_weights<C::PAIR>(
+                            stage(ring.stage) + X_BYTES + box * WEIGHT_BYTES / BOXES,
+                            weight(first_weight + product), ring.full(), k0 + at * TILE_K,
+                            column + (box - product) * C::N / BOXES, policy);
                 }
-            };
-            auto fill_weights = [&](u32 at) {
-                ring.full().expect(STAGE_BYTES);
-                for_boxes([&](u32 box, const Map *map, u32 first) {
-                    load_weights<C::PAIR>(stage(ring.stage) + X_BYTES + box * WEIGHT_BYTES / BOXES,
-                                          map, ring.full(), k0 + at * TILE_K, first);
-                });
             };
 
             /* On the first tile, weights come from memory while the previous kernel still runs. */
@@ -106,16 +140,11 @@ template <class C, class... Parts> struct HopperGemm {
                 if (!C::WEIGHTS_FIXED)
                     wait_for_previous_kernel();
 #pragma unroll 1
-                for (u32 at = 0; at < AHEAD; at++, ring.advance())
+                for (u32 at = 0; at < ahead; at++, ring.advance())
                     fill_weights(at);
-#pragma unroll 1
-                for (u32 at = AHEAD; row < C::M * PAIRED && at < min(STEPS, PREFETCHED); at++)
-                    for_boxes([&](u32, const Map *map, u32 first) {
-                        prefetch_weights(map, k0 + at * TILE_K, first);
-                    });
                 wait_for_previous_kernel();
 #pragma unroll 1
-                for (u32 at = 0; at < AHEAD; at++)
+                for (u32 at = 0; at < ahead; at++)
                     load_x(stage(at), Ring<C::STAGES>{ring.barriers, at}.full(), k0 + at * TILE_K);
                 let_next_kernel_start();
             }
@@ -158,23 +187,23 @@ template <class C, class... Parts> struct HopperGemm {
     }
 
     /*
-     * In fp8 each block is summed apart and then added by its rows' scales. That also keeps the
-     * sums in true f32, where the tensor cores would keep only 14 bits. The warpgroups take turns
-     * at them.
+     * With scales in blocks, each block is summed apart and then added by its rows' scales. That
+     * also keeps the sums in true f32, where the tensor cores would keep only 14 bits. The
+     * warpgroups take turns at them.
      */
-    SN_DEVICE void multiply_scaled(float (&sums)[C::N / 2], u32 warp, Scales<2, C::BLOCKS> scales)
+    SN_DEVICE void multiply_blocks(float (&sums)[C::N / 2], u32 warp, QuadScales scales)
     {
-        constexpr int PIECES = C::N / C::PIECE, SLICES = 4 / C::BLOCKS;
+        constexpr int PIECES = C::N / C::PIECE, SLICES = C::BLOCKS ? 4 / C::BLOCKS : 0;
 
         scales.from += C::SPLIT > 1 ? (u64)rank * STEPS * C::BLOCKS * scales.rows : 0;
-        scales.advance(true);
+        scales.fetch(0, STEPS * C::BLOCKS);
         SN_FOR (i, C::N / 2)
             sums[i] = 0;
 #pragma unroll 1
         for (u32 step = 0; step < STEPS; step++, ring.advance()) {
             u64 x = describe<128>(stage(ring.stage) + warp / 4 * 64 * 128);
 
-            scales.advance(step + 1 < STEPS);
+            scales.reach(step * C::BLOCKS, STEPS * C::BLOCKS);
             ring.wait_full();
             SN_FOR (turn, C::BLOCKS * PIECES) {
                 int block = turn / PIECES, piece = turn % PIECES, first = 2 * block * SLICES;
@@ -185,12 +214,14 @@ template <class C, class... Parts> struct HopperGemm {
                 SN_FOR (k, SLICES)
                     Wgmma<C::PIECE>::shared(own, x + first + 2 * k, weights + first + 2 * k, k);
                 commit_products();
+                if (!piece)
+                    scales.take(step * C::BLOCKS + block);
                 wait_for_products<0>();
                 pin(own);
                 if (turn + 1 == C::BLOCKS * PIECES)
                     ring.template release<PAIRED>();
                 SN_FOR (i, C::PIECE / 2)
-                    total[i] = fmaf(own[i], scales.now[block][i / 2 % 2], total[i]);
+                    total[i] = fmaf(own[i], scales.now[i / 2 % 2], total[i]);
             }
         }
     }
@@ -240,18 +271,33 @@ template <class C, class... Parts> struct HopperGemm {
         Epilogue<C, Part, COLUMNS, SPLIT ? 1 : 2, MOVES<Part>> epilogue = {
             row + warp * 16 + (SPLIT ? rank % 2 * 8 : 0) + threadIdx.x % 32 / 4, rows,
             start_of<Part>(column)};
-        float sums[C::N / 2];
+        u32 upper = row + warp * 16 + threadIdx.x % 32 / 4;
+        float sums[C::N / 2], scales[2];
 
-        if constexpr (C::FP8) { /* its loop leaves no registers for operands */
-            wait_for_previous_kernel();
-            multiply_scaled(sums, warp, {x.scales, row + warp * 16 + threadIdx.x % 32 / 4, rows});
-        }
-        epilogue.fetch_weights(args);
+        /* Operands that would crowd the loop's registers are fetched after it. */
+        if constexpr (C::EARLY)
+            epilogue.fetch_weights(args);
+        if constexpr (!C::EARLY || C::CHUNK < COLUMNS)
+            epilogue.hint_weights(args);
         wait_for_previous_kernel();
-        if (finishes)
+        if (C::EARLY && finishes)
             epilogue.fetch(args);
-        if constexpr (!C::FP8)
+        if constexpr (C::BLOCKS > 0) {
+            multiply_blocks(sums, warp, {x.scales, upper, rows});
+        } else if constexpr (C::FP8) {
+            SN_FOR (r, 2)
+                scales[r] = x.scales[min(upper + 8 * r, rows - 1)];
             multiply(sums, warp);
+            SN_FOR (i, C::N / 2)
+                sums[i] *= scales[i / 2 % 2];
+        } else {
+            multiply(sums, warp);
+        }
+        if constexpr (!C::EARLY) {
+            epilogue.fetch_weights(args);
+            if (finishes)
+                epilogue.fetch(args);
+        }
         if constexpr (SPLIT) {
             float own[C::N / 4];
 

@@ -43,6 +43,22 @@ template <class C> SN_DEVICE auto finder(const Windows<C> &x, u32 row, u32 rows)
     };
 }
 
+/* The scales of a thread's ROWS rows, which are 8 apart. Each step's are fetched a step ahead. */
+template <int ROWS, int BLOCKS> struct Scales {
+    const float *from;
+    u32 row, rows;
+    float now[BLOCKS][ROWS], next[BLOCKS][ROWS];
+
+    SN_DEVICE void advance(bool more)
+    {
+        SN_FOR (b, BLOCKS) {
+            SN_FOR (r, ROWS)
+                now[b][r] = next[b][r], next[b][r] = more ? from[min(row + 8 * r, rows - 1)] : 0;
+            from += rows;
+        }
+    }
+};
+
 template <class C, class Find> struct PortableGemm {
     static constexpr int ACROSS = C::N / C::WARP_N, PASS = PASS_OF<C>;
     static constexpr int WARP_COLUMNS = C::WARP_N / C::PRODUCTS, STEPS = cdiv(C::K, TILE_K);
@@ -126,7 +142,7 @@ template <class C, class Find> struct PortableGemm {
 
     /* Operands are read one slice of 16 ahead, across the stages' barrier too. */
     SN_DEVICE void run(float (&sums)[C::WARP_M / 16][C::WARP_N / 2],
-                       Scales<C::WARP_M / 8, C::BLOCKS> scales) const
+                       Scales<C::WARP_M / 8, C::FP8 ? C::BLOCKS : 1> scales) const
     {
         Operands operands[2];
         int reading = 0, writing = C::STAGES - 1;

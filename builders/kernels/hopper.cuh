@@ -150,13 +150,23 @@ SN_DEVICE void prefetch_map(const Map *map)
     asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
 }
 
+/* For a copy. What it reads `once` is the first to leave L2. */
+SN_DEVICE u64 cache_policy(bool once)
+{
+    u64 first, normal;
+
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+    return once ? first : normal;
+}
+
 #define SN_TMA(rank)                                                                               \
     "cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes"
 
-SN_DEVICE void load_box(u32 to, const Map *map, Barrier done, u32 x, u32 y)
+SN_DEVICE void load_box(u32 to, const Map *map, Barrier done, u32 x, u32 y, u64 policy)
 {
-    asm volatile(SN_TMA("2d") " [%0], [%1, {%3, %4}], [%2];" ::"r"(to), "l"(map), "r"(done.address),
-                 "r"(x), "r"(y)
+    asm volatile(SN_TMA("2d") ".L2::cache_hint [%0], [%1, {%3, %4}], [%2], %5;" ::"r"(to), "l"(map),
+                 "r"(done.address), "r"(x), "r"(y), "l"(policy)
                  : "memory");
 }
 
@@ -183,25 +193,19 @@ SN_DEVICE void load_windows(u32 to, const Map *map, Barrier done, int c, int x, 
  * start at the 32 rows that the weight ends with. PAIR writes to both blocks.
  */
 template <bool PAIR>
-SN_DEVICE void load_weights(u32 to, const Map *map, Barrier done, u32 k, u32 row)
+SN_DEVICE void load_weights(u32 to, const Map *map, Barrier done, u32 k, u32 row, u64 policy)
 {
     if constexpr (PAIR)
-        asm volatile(
-            SN_TMA("5d") ".multicast::cluster [%0], [%1, {%3, %4, 0, 0, %5}], [%2], %6;" ::"r"(to),
-            "l"(map), "r"(done.address), "r"(k), "r"(row % 32), "r"(row / 32), "h"((u16)3)
-            : "memory");
-    else
-        asm volatile(SN_TMA("5d") " [%0], [%1, {%3, %4, 0, 0, %5}], [%2];" ::"r"(to), "l"(map),
-                     "r"(done.address), "r"(k), "r"(row % 32), "r"(row / 32)
+        asm volatile(SN_TMA("5d") ".multicast::cluster.L2::cache_hint [%0], [%1, {%3, %4, 0, 0, "
+                                  "%5}], [%2], %6, %7;" ::"r"(to),
+                     "l"(map), "r"(done.address), "r"(k), "r"(row % 32), "r"(row / 32), "h"((u16)3),
+                     "l"(policy)
                      : "memory");
-}
-
-/* The same, only as far as L2. */
-SN_DEVICE void prefetch_weights(const Map *map, u32 k, u32 row)
-{
-    asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, 0, 0, %3}];" ::"l"(map),
-                 "r"(k), "r"(row % 32), "r"(row / 32)
-                 : "memory");
+    else
+        asm volatile(
+            SN_TMA("5d") ".L2::cache_hint [%0], [%1, {%3, %4, 0, 0, %5}], [%2], %6;" ::"r"(to),
+            "l"(map), "r"(done.address), "r"(k), "r"(row % 32), "r"(row / 32), "l"(policy)
+            : "memory");
 }
 
 /* Stores into another block, and counts the 16 bytes on its barrier. */
@@ -259,23 +263,24 @@ template <int COUNT> SN_DEVICE void pin(u32 (&x)[COUNT])
 
 /*
  * A block is C::M / 64 warpgroups that multiply, and then a warp that loads. Where the others need
- * more than a third of the registers each, the loader is a whole warpgroup that gives up its own.
+ * more than their share of the registers, the loader is a whole warpgroup that gives up its own.
  */
 template <class C, class Load, class Multiply>
 SN_DEVICE void split_roles(Load load, Multiply multiply)
 {
-    constexpr u32 LOADER = C::M / 16;
+    constexpr u32 LOADER = C::M / 16, KEPT = C::M == 128 ? 40 : 32;
+    constexpr u32 LENT = C::M == 128 ? 232 : 160;
     constexpr bool LENDS = C::THREADS == (LOADER + 4) * 32;
     u32 warp = warp_number();
 
     if (warp >= LOADER) {
         if constexpr (LENDS)
-            asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+            asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(KEPT));
         if (warp == LOADER)
             load();
     } else {
         if constexpr (LENDS)
-            asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+            asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(LENT));
         multiply(warp);
     }
 }

@@ -30,34 +30,34 @@ SN_DEVICE u32 pack_scaled(const float *x, float scale)
 }
 
 /*
- * Stores part of [rows, WIDTH] as e4m3. With BLOCKS, each FP8_BLOCK columns of a row are divided by
- * a scale of their own, and the scales follow the bytes as f32 [WIDTH / FP8_BLOCK, rows].
+ * Stores part of [rows, WIDTH] as e4m3. Unless BLOCK is 0, each so many columns of a row are
+ * divided by a scale of their own, and the scales follow the bytes as f32 [WIDTH / BLOCK, rows].
  */
-template <u32 WIDTH, bool BLOCKS, class F>
+template <u32 WIDTH, int BLOCK, class F>
 SN_DEVICE void store_fp8(u8 *out, u32 rows, const F &f, const Values<F> &x)
 {
-    constexpr int LANES = F::STEP < FP8_BLOCK ? F::LANES : FP8_BLOCK / RUN;
-    constexpr int SIZE = BLOCKS ? cdiv(FP8_BLOCK, F::STEP) * RUN : RUN;
+    constexpr int LANES = BLOCK == WIDTH || F::STEP < BLOCK ? F::LANES : BLOCK / RUN;
+    constexpr int SIZE = BLOCK ? cdiv(BLOCK, F::STEP) * RUN : RUN;
 
     SN_FOR (block, F::SIZE / SIZE) {
         bool there = f.live && f.holds(block * SIZE);
         float most = FP8_LEAST_RANGE, inverse = 1;
 
-        if constexpr (BLOCKS) {
+        if constexpr (BLOCK > 0) {
             SN_FOR (i, SIZE)
-                most = fmaxf(most, fabsf(x[block * SIZE + i]));
-            for (int bit = 1; bit < LANES; bit *= 2)
-                most = fmaxf(most, __shfl_xor_sync(ALL_LANES, most, bit));
+                most = fmaxf(most, f.holds(block * SIZE + i) ? fabsf(x[block * SIZE + i]) : 0);
+            most = reduce_lanes<LANES>(most, [](float a, float b) { return fmaxf(a, b); });
             inverse = FP8_MOST * fast_inverse(most);
             if (there && threadIdx.x % LANES == 0)
-                ((float *)(out +
-                           (u64)rows *
-                               WIDTH))[(u64)(f.column(block * SIZE) / FP8_BLOCK) * rows + f.row] =
+                ((float *)(out + (u64)rows *
+                                     WIDTH))[(u64)(f.column(block * SIZE) / BLOCK) * rows + f.row] =
                     most * (1 / FP8_MOST);
         }
-        SN_FOR (run, SIZE / RUN)
-            if (int i = block * SIZE + run * RUN; there)
-                *(uint2 *)(out + (u64)f.row * WIDTH + f.column(i)) = {
-                    pack_scaled(x.x + i, inverse), pack_scaled(x.x + i + 4, inverse)};
+        SN_FOR (run, SIZE / RUN) {
+            int i = block * SIZE + run * RUN;
+
+            store_if(f.live && f.holds(i), out + (u64)f.row * WIDTH + f.first + f.offset(i),
+                     uint2{pack_scaled(x.x + i, inverse), pack_scaled(x.x + i + 4, inverse)});
+        }
     }
 }

@@ -28,12 +28,14 @@ SN_DEVICE float op_div(float a, float b)
 
 SN_DEVICE float op_maximum(float a, float b)
 {
-    return a > b || a != a ? a : b;
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
 }
 
 SN_DEVICE float op_minimum(float a, float b)
 {
-    return a < b || a != a ? a : b;
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
 }
 
 SN_DEVICE float op_less(float a, float b)
@@ -61,7 +63,7 @@ SN_DEVICE float op_where(float choice, float a, float b)
 
 SN_DEVICE float op_relu(float x)
 {
-    return x < 0 ? 0 : x;
+    return op_maximum(x, 0);
 }
 
 SN_DEVICE float op_exp(float x)
@@ -92,18 +94,19 @@ SN_DEVICE float op_gelu_tanh(float x)
 }
 
 /*
- * max(x, 0) - |x| Q(|x|), with log2 of the normal tail Q fitted by a polynomial over 0 to 6. That
- * is within 1e-6 of the erf form, for a third of erff's instructions.
+ * max(x, 0) - |x| Q(|x|), with log2 of the normal tail Q fitted by a polynomial over 0 to 6. It
+ * falls ever faster past that. This is within 1e-6 of the erf form, for a third of erff's
+ * instructions.
  */
 SN_DEVICE float op_gelu(float x)
 {
     constexpr float TERMS[] = {-0.000492256436f, 0.00722452841f, -0.0521979007f,
                                -0.459564064f,    -1.15099576f,   -1.00000606f};
-    float size = fminf(fabsf(x), 6), tail = TERMS[0];
+    float size = fabsf(x), tail = TERMS[0];
 
     SN_FOR (i, 5)
         tail = fmaf(tail, size, TERMS[i + 1]);
-    return fmaf(-size, fast_exp2(tail), op_relu(x));
+    return fmaf(-size, fast_exp2(tail), fmaxf(x, 0));
 }
 
 /* The same angle between -pi and pi, where the hardware's sine is good to 5e-7. */
@@ -125,23 +128,9 @@ SN_DEVICE float op_cos(float x)
     return __cosf(within_a_turn(x));
 }
 
-/* The sum over LANES neighbouring threads. More than a warp's must be the whole block. */
 template <int LANES> SN_DEVICE float sum_lanes(float x)
 {
-    SN_FOR (bit, 5)
-        if (1 << bit < LANES)
-            x += __shfl_xor_sync(ALL_LANES, x, 1 << bit);
-    if constexpr (LANES > 32) {
-        __shared__ float sums[LANES / 32];
-
-        sums[threadIdx.x / 32] = x;
-        __syncthreads();
-        x = 0;
-        SN_FOR (warp, LANES / 32)
-            x += sums[warp];
-        __syncthreads();
-    }
-    return x;
+    return reduce_lanes<LANES>(x, [](float a, float b) { return a + b; });
 }
 
 /* Normalises each WIDTH columns: a power of two from 8 up, or else all that the lanes hold. */

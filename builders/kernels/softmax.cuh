@@ -267,10 +267,11 @@ template <class C> struct Softmax {
                         words[i] = pack(own[2 * i], own[2 * i + 1]);
                 uint4 run = gather_run(words);
 
-                if (live && C::FP8_RESULT)
-                    ((uint2 *)p.out)[at + 4 * group] = {run.x | run.y << 16, run.z | run.w << 16};
-                else if (live)
-                    ((uint4 *)p.out)[at + 4 * group] = run;
+                if constexpr (C::FP8_RESULT)
+                    store_if(live, (uint2 *)p.out + at + 4 * group,
+                             uint2{run.x | run.y << 16, run.z | run.w << 16});
+                else
+                    store_if(live, (uint4 *)p.out + at + 4 * group, run);
             }
         }
     }

@@ -233,6 +233,9 @@ static unsigned __byte_perm(unsigned low, unsigned high, unsigned picks)
 #define ptx_cvt_rn_e4m3x2(out, high, low) (out = to_e4m3(high) << 8 | to_e4m3(low))
 #define ptx_cvt_f32(out, bits) (out = widened(bits))
 #define ptx_ex2_approx(out, x) (out = exp2f(x))
+#define ptx_prefetch_global(address) (void)*(const volatile char *)(address)
+#define ptx_max_NaN(out, a, b) (out = (a) > (b) || (a) != (a) ? (a) : (b))
+#define ptx_min_NaN(out, a, b) (out = (a) < (b) || (a) != (a) ? (a) : (b))
 #define ptx_rcp_approx(out, x) (out = 1 / x)
 
 /* cp.async's copy is done at once, so its commit and its wait do nothing. */
@@ -243,6 +246,16 @@ static void ptx_cp_async(int = 0)
 static void ptx_cp_async(unsigned to, const void *from, int, int bytes)
 {
     *(uint4 *)shared_at(to) = bytes ? *(const uint4 *)from : uint4{};
+}
+
+static void ptx_st_global(void *to, unsigned a, unsigned b)
+{
+    *(uint2 *)to = {a, b};
+}
+
+static void ptx_st_global(void *to, unsigned a, unsigned b, unsigned c, unsigned d)
+{
+    *(uint4 *)to = {a, b, c, d};
 }
 
 static void ptx_st_shared(unsigned to, unsigned a, unsigned b, unsigned c, unsigned d)

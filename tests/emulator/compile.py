@@ -17,7 +17,6 @@ MARKS = [
     "e4m3",
     "e4m3x2",
     "expect_tx",
-    "prefetch",
     "tensor",
     "im2col",
     "multicast",
@@ -42,7 +41,8 @@ def as_call(statement):
     text = re.sub(r"^\{ .reg .pred p;( again:| setp[^;]*;)?", "", text).partition(";")[0]
     if not text:
         return ";"
-    instruction, _, rest = text.strip().partition(" ")
+    guard = f"if ({operands[0]}) " if "@p " in text else ""
+    instruction, _, rest = text.replace("@p ", "").strip().partition(" ")
     words = re.split(r"\W+", instruction)
     name = "_".join(words[:2] + [mark for mark in MARKS if mark in words[2:]])
     given = [flag[1] if flag and word == "p" else word for word in re.findall(r"[%\w]+", rest)]
@@ -51,10 +51,12 @@ def as_call(statement):
         for word in given
         if word[-1].isdigit()
     ]
+    if "cache_hint" in words:
+        given.pop()
     if words[0] == "wgmma" and given[1:]:  # the sums go as one array
         count = int(re.search(r"m64n(\d+)", instruction)[1]) // 2
         given = [f"&{given[0]}", str(count), *given[count:]]
-    return f"ptx_{name}({', '.join(given)});"
+    return f"{guard}ptx_{name}({', '.join(given)});"
 
 
 def main(source, target):

@@ -10,7 +10,7 @@
 #define ptx_barrier_cluster() meet(cluster.all)
 #define ptx_fence_mbarrier_init()
 #define ptx_prefetch_tensormap(...)
-#define ptx_cp_async_prefetch_tensor(...)
+#define ptx_createpolicy_fractional(out) (out = 0)
 #define ptx_setmaxnreg_dec(...)
 #define ptx_setmaxnreg_inc(...)
 #define ptx_wgmma_fence()

@@ -11,7 +11,7 @@
 /* A range is judged at this many sizes. Each new tile is a kernel to compile, so it must earn that.
  */
 enum { SAMPLES = 160 };
-static const double TOLERATED = 1.1;
+static const double TOLERATED = 1.05;
 
 double sn_lowering_eval(const sn_lowering *l, const char *expression, const sn_binding *point)
 {

@@ -183,7 +183,8 @@ static sn_status store_file(void *user, size_t index, sn_arena *scratch, sn_erro
     if ((st = sn_weights_file_open(
              &opened, scratch,
              local ? file->location : sn_store_path(scratch, build->store, &file->object.sha256),
-             err)))
+             err)) &&
+        !local)
         sn_error_prefix(err, "%s", file->name);
     return st;
 }

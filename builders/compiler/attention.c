@@ -1,7 +1,6 @@
 /* Launches of kernels/attention_hopper.cuh and attention_portable.cuh. */
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "builders/compiler/kind.h"
@@ -15,7 +14,7 @@ static bool is_joined(const sn_value *value)
 {
     const sn_node *node = value->producer;
 
-    return node && !strcmp(node->op->name, "concat") && node->input_count == 2 &&
+    return sn_node_is(node, "concat") && node->input_count == 2 &&
            sn_node_number(node, "axis") == TOKENS;
 }
 
@@ -271,7 +270,6 @@ static void write_hopper(sn_unit *unit, const sn_job *job, const sn_tile *tile)
     write_common(unit, job, tile, operands, maps);
     sn_unit_define(unit, "STAGES", tile->stages);
     sn_unit_define(unit, "QUERY_STAGES", tile->query_stages);
-
     sn_unit_define(unit, "THREADS", tile->threads);
     unit->header = "attention_hopper.cuh";
     unit->fp8 = is_fp8(job);

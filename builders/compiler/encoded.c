@@ -2,8 +2,6 @@
  * Weights that stay encoded on the card. Each is expanded into scratch memory just before its
  * product, so only one launch's weights are ever whole.
  */
-#include <string.h>
-
 #include "builders/compiler/job.h"
 #include "builders/compiler/redraft.h"
 
@@ -16,7 +14,7 @@ typedef struct use {
 
 static bool is_rows(const sn_node *node)
 {
-    return node && !strcmp(node->op->name, "slice") && sn_node_number(node, "axis") == 0;
+    return sn_node_is(node, "slice") && sn_node_number(node, "axis") == 0;
 }
 
 /* What a weight, or some rows of one, is cut from. */
@@ -25,25 +23,24 @@ static const sn_value *whole_of(const sn_value *value)
     return is_rows(value->producer) ? value->producer->inputs[0] : value;
 }
 
-static void note_uses(use *uses, const sn_function *function)
+static void note_use(const sn_value *x, const sn_node *reader, size_t at, void *uses)
+{
+    bool product = reader && sn_node_is(reader, "linear") && at == 1;
+
+    ((use *)uses)[whole_of(x)->id].other |= !product && !(is_rows(reader) && !x->producer);
+}
+
+static void link_siblings(use *uses, const sn_function *function)
 {
     for (size_t i = function->node_count; i--;) {
         const sn_node *node = function->nodes[i];
-        bool product = !strcmp(node->op->name, "linear");
+        use *x = sn_node_is(node, "linear") ? &uses[sn_value_base(node->inputs[0])->id] : NULL;
 
-        for (size_t j = 0; j < node->input_count; j++)
-            if (node->inputs[j] && !(product && j == 1) &&
-                !(is_rows(node) && !node->inputs[j]->producer))
-                uses[whole_of(node->inputs[j])->id].other = true;
-        if (product) {
-            use *x = &uses[sn_value_base(node->inputs[0])->id];
-
+        if (x) {
             uses[node->outputs[0]->id].sibling = x->first;
             x->first = node;
         }
     }
-    for (size_t i = 0; i < function->output_count; i++)
-        uses[whole_of(function->outputs[i].value)->id].other = true;
 }
 
 static const sn_value *expand(sn_redraft *r, const use *uses, const sn_value *weight)
@@ -67,7 +64,7 @@ static const sn_value *respell(sn_redraft *r, const sn_node *node, const sn_valu
     use *uses = user, *own = &uses[node->outputs[0]->id];
     const sn_node *next = node;
 
-    if (strcmp(node->op->name, "linear") != 0)
+    if (!sn_node_is(node, "linear"))
         return NULL;
     for (int i = 0; next && i < SN_MAX_PARTS && (i || !own->weight); i++) {
         use *its = &uses[next->outputs[0]->id];
@@ -83,10 +80,11 @@ sn_status sn_expand_weights(const sn_graph **graph, sn_arena *arena, sn_error *e
 {
     use *uses = SN_NEW(arena, use, (*graph)->value_count);
 
+    sn_each_reading(*graph, note_use, uses);
     for (size_t i = 0; i < (*graph)->function_count; i++) {
         for (size_t j = 0; j < (*graph)->value_count; j++)
             uses[j].first = NULL;
-        note_uses(uses, &(*graph)->functions[i]);
+        link_siblings(uses, &(*graph)->functions[i]);
     }
     return sn_redraft_each(graph, arena, respell, uses, err);
 }

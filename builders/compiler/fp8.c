@@ -4,14 +4,12 @@
  * kernel has one head at a time, so its blocks are its heads. A norm's has whole rows, and a short
  * row takes one scale, so that the Hopper loop can leave all of its sum to the tensor cores.
  */
-#include <string.h>
-
 #include "builders/compiler/job.h"
 #include "builders/compiler/redraft.h"
 #include "runtime/graph/op.h"
 
 static const double LARGEST = 448, LEAST_SCALE = 1e-30;
-/* Those keep 14 bits of a sum, which over so many terms still loses far less than e4m3 does. */
+/* Tensor cores keep 14 bits of a sum, which over so many terms loses far less than e4m3 does. */
 enum { LONGEST_SUM = 2048 };
 
 static bool is_of_weights(const sn_value *value)
@@ -24,7 +22,7 @@ static bool is_of_weights(const sn_value *value)
 
 static bool can_narrow(const sn_node *node)
 {
-    return !strcmp(node->op->name, "linear") && sn_node_number(node, "precise") == 0 &&
+    return sn_node_is(node, "linear") && sn_node_number(node, "precise") == 0 &&
            is_of_weights(node->inputs[1]) && !sn_value_is(node->inputs[0], "windows") &&
            node->inputs[1]->shape[0].value % 32 == 0 &&
            node->inputs[1]->shape[1].value % SN_FP8_BLOCK == 0;
@@ -79,21 +77,14 @@ static bool takes_heads(const sn_node *node, size_t at)
            heads->shape[2].value * heads->shape[3].value == x->shape[x->rank - 1].value;
 }
 
-static void note_uses(use *uses, const sn_function *function)
+static void note_use(const sn_value *x, const sn_node *reader, size_t at, void *uses)
 {
-    for (const sn_node *const *node = function->nodes;
-         node < function->nodes + function->node_count; node++)
-        for (size_t i = 0; i < (*node)->input_count; i++)
-            if ((*node)->inputs[i] && strcmp((*node)->op->name, "reshape") != 0) {
-                use *own = &uses[sn_value_base((*node)->inputs[i])->id];
+    use *own = (use *)uses + sn_value_base(x)->id;
 
-                own->wide |= !takes_heads(*node, i);
-                own->other |= i || !can_narrow(*node);
-            }
-    for (size_t i = 0; i < function->output_count; i++)
-        uses[sn_value_base(function->outputs[i].value)->id].wide = true;
-    for (size_t i = 0; i < function->update_count; i++)
-        uses[sn_value_base(function->updates[i].value)->id].wide = true;
+    if (reader && sn_node_is(reader, "reshape"))
+        return;
+    own->wide |= !reader || !takes_heads(reader, at);
+    own->other |= !reader || at || !can_narrow(reader);
 }
 
 /* A norm that is also kept in 16 bits, as a residual, is made a second time. The two share a
@@ -152,7 +143,6 @@ sn_status sn_take_fp8(const sn_graph **graph, const sn_chip *chip, sn_arena *are
 {
     use *uses = SN_NEW(arena, use, (*graph)->value_count);
 
-    for (size_t i = 0; i < (*graph)->function_count; i++)
-        note_uses(uses, &(*graph)->functions[i]);
+    sn_each_reading(*graph, note_use, uses);
     return sn_redraft_each(graph, arena, respell, &(pass){uses, chip}, err);
 }

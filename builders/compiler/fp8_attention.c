@@ -4,8 +4,6 @@
  * takes the values so too. They lose their mean, which the result gets back, and have a scale for
  * each channel.
  */
-#include <string.h>
-
 #include "builders/compiler/kind.h"
 #include "builders/compiler/spell.h"
 #include "runtime/graph/op.h"
@@ -25,7 +23,7 @@ static bool can_narrow(const sn_graph *graph, const sn_node *node)
     const value *in = node->inputs;
     int64_t keys;
 
-    if (strcmp(node->op->name, "attention") != 0 || in[SN_MASK] || in[SN_SPANS] || in[SN_BIAS] ||
+    if (!sn_node_is(node, "attention") || in[SN_MASK] || in[SN_SPANS] || in[SN_BIAS] ||
         sn_node_number(node, "causal") != 0)
         return false;
     return (in[SN_Q]->shape[WIDTH].value == 64 || in[SN_Q]->shape[WIDTH].value == 128) &&

@@ -31,18 +31,21 @@ typedef struct fusion {
     bool *constant; /* by value id: it depends on no input or state */
 } fusion;
 
+bool sn_node_is(const sn_node *node, const char *op)
+{
+    return node && !strcmp(node->op->name, op);
+}
+
 const sn_value *sn_value_base(const sn_value *value)
 {
-    while (value->producer && !strcmp(value->producer->op->name, "reshape"))
+    while (sn_node_is(value->producer, "reshape"))
         value = value->producer->inputs[0];
     return value;
 }
 
 bool sn_value_is(const sn_value *value, const char *op)
 {
-    const sn_node *node = sn_value_base(value)->producer;
-
-    return node && !strcmp(node->op->name, op);
+    return sn_node_is(sn_value_base(value)->producer, op);
 }
 
 sn_buffer *sn_lowering_buffer(const sn_lowering *l, const sn_value *value)
@@ -302,7 +305,7 @@ static const sn_job_kind *kind_of(const fusion *f, const char *op)
 
 static void place_kernel(fusion *f, const sn_node *node)
 {
-    bool attention = !strcmp(node->op->name, "attention");
+    bool attention = sn_node_is(node, "attention");
     sn_job *job = new_job(f->l, kind_of(f, node->op->name));
     const sn_value *operands[SN_ATTENTION_OPERANDS];
     const sn_value *const *inputs = attention ? operands : node->inputs;

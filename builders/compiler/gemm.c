@@ -34,12 +34,13 @@ sn_gemm sn_gemm_of(const sn_lowering *l, const sn_job *job)
 {
     const sn_part *first = job->parts[0];
     const sn_value *x = first->products[0]->inputs[0];
+    int block = sn_fp8_block(x);
     sn_gemm gemm = {job,
                     sn_gemm_source(first->products[0]),
                     NULL,
                     x->dtype == SN_U8,
                     sn_size_text(l->arena, first->rows),
-                    .blocks = x->dtype == SN_U8 ? SN_FP8_BLOCK / sn_fp8_block(x) : 0,
+                    .blocks = block && block <= SN_FP8_BLOCK ? SN_FP8_BLOCK / block : 0,
                     .products = first->product_count,
                     .span = 32};
 
@@ -72,6 +73,9 @@ sn_status sn_gemm_summarise(sn_job_summary *out, const sn_lowering *l, const sn_
                                  gemm.products > 1 ? "2x" : "", widths, gemm.k << gemm.fp8);
     out->shape =
         sn_arena_printf(l->arena, "%s, span %d, %d operands", out->label, gemm.span, gemm.operands);
+    if (gemm.fp8)
+        out->shape =
+            sn_arena_printf(l->arena, "%s, scales by %d", out->shape, sn_fp8_block(gemm.x));
     out->flops = sn_arena_printf(l->arena, "%s*%" PRId64, gemm.rows,
                                  (2 * gemm.k * gemm.columns) << gemm.fp8);
     return SN_OK;

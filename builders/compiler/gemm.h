@@ -11,7 +11,7 @@ typedef struct sn_gemm {
     const sn_node *windows; /* set if x is an image, and its rows are this node's windows */
     bool fp8;
     const char *rows;
-    int blocks;      /* of a row's scales, in each step of fp8; 0 if the row has only one */
+    int blocks;      /* of a row's scales in each step; 0 if the loop applies none */
     int64_t k;       /* in 16-bit words, each of which is two elements in fp8 */
     int64_t columns; /* of all the weights together */
     int steps, products;

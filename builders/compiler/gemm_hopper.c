@@ -232,7 +232,6 @@ static void write_gemm(sn_unit *unit, const sn_job *job, const sn_tile *tile)
     sn_unit_define(unit, "PAIR", tile->pair);
     sn_unit_define(unit, "BOXES", tile->n / box_of(&gemm, tile));
     sn_unit_define(unit, "SPLIT", tile->split);
-
     sn_unit_define(unit, "EARLY",
                    !gemm.fp8 || (!gemm.blocks &&
                                  sn_gemm_registers(&gemm, tile->chunk) <= spare_registers(tile)));

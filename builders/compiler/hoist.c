@@ -1,7 +1,5 @@
 /* Constant folding. A package holds no weights, so what is folded is computed when they are bound.
  */
-#include <string.h>
-
 #include "builders/compiler/job.h"
 #include "builders/compiler/redraft.h"
 #include "runtime/base/expr.h"
@@ -38,7 +36,7 @@ static unsigned traits_of(const hoisting *h, const sn_value *value)
         traits |= names_axis(value->shape[i].text);
     /* A weight has no room for the scales of e4m3 in blocks. */
     traits |= sn_node_number(node, "block") > 0 || sn_node_number(node, "narrow") == 1;
-    return traits | !strcmp(node->op->name, "cuda") | !strcmp(node->op->name, "expand") |
+    return traits | sn_node_is(node, "cuda") | sn_node_is(node, "expand") |
            names_axis(sn_node_text(node, "start"));
 }
 
@@ -79,7 +77,7 @@ static void copy_node(hoisting *h, const sn_node *node)
 
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i])
-            inputs[i] = take(h, node->inputs[i], i == 1 && !strcmp(node->op->name, "linear"));
+            inputs[i] = take(h, node->inputs[i], i == 1 && sn_node_is(node, "linear"));
     sn_redraft_node(&h->r, node, inputs);
 }
 

@@ -7,6 +7,21 @@
 
 #define STEP(r, call) ((r)->status = (r)->status ? (r)->status : (call))
 
+void sn_each_reading(const sn_graph *graph, sn_reading *note, void *user)
+{
+    for (const sn_function *f = graph->functions; f < graph->functions + graph->function_count;
+         f++) {
+        for (size_t i = 0; i < f->node_count; i++)
+            for (size_t at = 0; at < f->nodes[i]->input_count; at++)
+                if (f->nodes[i]->inputs[at])
+                    note(f->nodes[i]->inputs[at], f->nodes[i], at, user);
+        for (size_t i = 0; i < f->output_count; i++)
+            note(f->outputs[i].value, NULL, 0, user);
+        for (size_t i = 0; i < f->update_count; i++)
+            note(f->updates[i].value, NULL, 0, user);
+    }
+}
+
 void sn_redraft_begin(sn_redraft *r, const sn_graph *from, sn_arena *arena, sn_error *err)
 {
     *r = (sn_redraft){from, .copies = SN_NEW(arena, const sn_value *, from->value_count),

@@ -22,6 +22,10 @@ sn_status sn_expand_weights(const sn_graph **graph, sn_arena *arena, sn_error *e
  */
 sn_status sn_hoist(const sn_graph **graph, bool *prepares, sn_arena *arena, sn_error *err);
 
+/* One reading of a value, as input `at` of `reader`, or with NULL as a function's result. */
+typedef void sn_reading(const sn_value *value, const sn_node *reader, size_t at, void *user);
+void sn_each_reading(const sn_graph *graph, sn_reading *note, void *user);
+
 /* What the passes share. After a failure each call gives NULL, and the finish gives the status. */
 typedef struct sn_redraft {
     const sn_graph *from;

@@ -1,6 +1,4 @@
 /* Launches of kernels/reduce.cuh. */
-#include <string.h>
-
 #include "builders/compiler/kind.h"
 #include "runtime/graph/op.h"
 
@@ -28,8 +26,8 @@ static void write_reduce(sn_unit *unit, const sn_job *job, const sn_tile *tile)
         lanes /= 2;
     sn_unit_define(unit, "THREADS", unit->block[0] = THREADS);
     sn_unit_define(unit, "LANES", lanes);
-    sn_unit_define(unit, "MAX", !strcmp(job->node->op->name, "max"));
-    sn_unit_define(unit, "MEAN", !strcmp(job->node->op->name, "mean"));
+    sn_unit_define(unit, "MAX", sn_node_is(job->node, "max"));
+    sn_unit_define(unit, "MEAN", sn_node_is(job->node, "mean"));
     unit->header = "reduce.cuh";
     unit->call = sn_arena_printf(
         unit->arena, "reduce<C>(%s, %s, @{%s}, @{%s})", sn_buffer_code(unit->arena, job->reads[0]),

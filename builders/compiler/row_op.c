@@ -152,7 +152,7 @@ bool sn_row_op_nests(const sn_use *use)
 static const char *write_norm(sn_row_writer *w, const sn_use *use)
 {
     const sn_node *node = use->node;
-    bool centred = !strcmp(node->op->name, "layer_norm");
+    bool centred = sn_node_is(node, "layer_norm");
     const char *x =
         sn_row_all(w, "normalise<%" PRId64 ", %d>(f, %s, %s)", width_of(use), centred,
                    sn_row_input(w, use, 0), sn_float_code(w->arena, sn_node_number(node, "eps")));

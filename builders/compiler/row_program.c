@@ -46,6 +46,7 @@ static const char *fetch(sn_row_writer *w, sn_buf *phase, const char *call, sn_d
     int size = gait == SN_STILL ? 0 : (int)sn_dtype_size(dtype) / 2;
 
     w->part->operands += size;
+    /* Any other word with "row" in it only makes the count of registers err on the safe side. */
     w->part->common += strstr(body, "row") ? 0 : size;
     sn_buf_printf(&w->members, "Loaded<%s, F> %s;\n", sn_dtype_code(dtype), name);
     sn_buf_printf(phase, "%s<%s>(%s, f, [&](u32 row, u32 column) { return %s; });\n", call,

@@ -38,7 +38,10 @@ static void add(sn_tiles *out, const sn_lowering *l, int lanes, int runs, int ch
         .threads = lanes > 32 ? lanes : LEAST_THREADS,   .resident = 1};
 }
 
-/* With fewer lanes a warp has several rows, which share the loads of their common operands. */
+/*
+ * With fewer lanes a warp has several rows, which share the loads of their common operands. Two
+ * runs are tried first, so a part with the widest span, which is two runs of 8 lanes, takes those.
+ */
 static void add_narrow(sn_tiles *out, const sn_lowering *l, int runs, int most_lanes)
 {
     for (int lanes = 8; lanes < most_lanes; lanes *= 2)

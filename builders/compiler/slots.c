@@ -15,14 +15,14 @@ typedef struct slot {
     const sn_buffer *holder;
 } slot;
 
+/* A row of e4m3 with scales has a fixed width, and an f32 more for each block. */
 static sn_size bytes_of(sn_arena *arena, const sn_value *value)
 {
-    sn_size bytes = sn_size_span(arena, value, 0, value->rank);
-    int block = sn_fp8_block(value);
+    int block = sn_fp8_block(value), last = value->rank - 1;
+    sn_size bytes = sn_size_span(arena, value, 0, block ? last : value->rank);
 
-    /* e4m3 is followed by an f32 for each block. */
-    bytes.number = bytes.number * (int64_t)sn_dtype_size(value->dtype) +
-                   (block ? bytes.number / block * 4 : 0);
+    bytes.number *= block ? value->shape[last].value / block * (block + 4)
+                          : (int64_t)sn_dtype_size(value->dtype);
     return bytes;
 }
 

@@ -32,8 +32,7 @@ value sn_spell_widen(sn_redraft *r, value x, int64_t width)
 const sn_node *sn_spell_pieces(value x, int64_t run)
 {
     const sn_node *node = x->producer;
-    bool fits =
-        node && !strcmp(node->op->name, "concat") && sn_node_number(node, "axis") == x->rank - 1;
+    bool fits = sn_node_is(node, "concat") && sn_node_number(node, "axis") == x->rank - 1;
 
     for (size_t i = 0; fits && i < node->input_count; i++)
         fits = node->inputs[i]->dtype == x->dtype &&
@@ -162,11 +161,11 @@ static bool is_part(const sn_node *node)
     value x = node->inputs[0], whole;
     int64_t start, width;
 
-    if (strcmp(node->op->name, "slice") != 0 || !x)
+    if (!sn_node_is(node, "slice") || !x)
         return false;
     whole = sn_value_base(x);
     width = x->shape[x->rank - 1].value;
-    return whole->producer && !strcmp(whole->producer->op->name, "linear") &&
+    return sn_node_is(whole->producer, "linear") &&
            whole->producer->inputs[1]->shape->value == width &&
            sn_node_number(node, "axis") == x->rank - 1 && sn_node_number(node, "step") == 1 &&
            !sn_expr_eval(&start, sn_node_text(node, "start"), NULL, 0, NULL) &&
@@ -192,21 +191,13 @@ static value spell_part(sn_redraft *r, const sn_node *node, const value *in)
         out, out->rank - 1, width);
 }
 
-/* By value id: whether anything but such slices reads it. */
-static bool *find_wholes(sn_arena *arena, const sn_graph *graph)
+/* Notes, by value id, whether anything but such slices reads it. */
+static void note_whole(value x, const sn_node *reader, size_t at, void *user)
 {
-    bool *whole = SN_NEW(arena, bool, graph->value_count);
+    bool *whole = user;
 
-    for (const sn_function *f = graph->functions; f < graph->functions + graph->function_count;
-         f++) {
-        for (size_t i = 0; i < f->node_count; i++)
-            for (size_t j = 0; j < f->nodes[i]->input_count; j++)
-                if (f->nodes[i]->inputs[j] && strcmp(f->nodes[i]->op->name, "reshape") != 0)
-                    whole[sn_value_base(f->nodes[i]->inputs[j])->id] |= !is_part(f->nodes[i]);
-        for (size_t i = 0; i < f->output_count; i++)
-            whole[sn_value_base(f->outputs[i].value)->id] = true;
-    }
-    return whole;
+    (void)at;
+    whole[sn_value_base(x)->id] |= !reader || !(is_part(reader) || sn_node_is(reader, "reshape"));
 }
 
 static const struct spelling {
@@ -242,8 +233,9 @@ static value respell(sn_redraft *r, const sn_node *node, const value *in, void *
 
 sn_status sn_spell_out(const sn_graph **graph, sn_arena *arena, sn_error *err)
 {
-    bool *whole = find_wholes(arena, *graph);
+    bool *whole = SN_NEW(arena, bool, (*graph)->value_count);
 
+    sn_each_reading(*graph, note_whole, whole);
     for (size_t i = 0; i < (*graph)->value_count; i++)
         if (spelling_of((*graph)->values[i]->producer, whole))
             return sn_redraft_each(graph, arena, respell, whole, err);

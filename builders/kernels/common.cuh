@@ -94,6 +94,16 @@ template <int LANES, class Join> SN_DEVICE float reduce_lanes(float x, Join join
     return x;
 }
 
+template <int LANES> SN_DEVICE float sum_lanes(float x)
+{
+    return reduce_lanes<LANES>(x, [](float a, float b) { return a + b; });
+}
+
+template <int LANES> SN_DEVICE float most_of_lanes(float x)
+{
+    return reduce_lanes<LANES>(x, [](float a, float b) { return fmaxf(a, b); });
+}
+
 /* A branch here would keep a row's arithmetic from running between its stores, and spill it. */
 SN_DEVICE void store_if(bool wanted, void *to, uint4 x)
 {

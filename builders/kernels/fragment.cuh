@@ -132,8 +132,7 @@ SN_DEVICE void load(Loaded<T, F> &out, const F &f, Find find)
             prefetch(at.address);
     } else if constexpr (PATTERN == VECTOR) {
         SN_FOR (run, F::RUNS) {
-            /* Column 0 stands in for those past the end, as a guard would keep rows from sharing.
-             */
+            /* Column 0 stands in past the end, as with a guard rows would not share a load. */
             At<T> at = find(f.row, f.holds(run * RUN) ? f.column(run * RUN) : 0);
 
             SN_FOR (part, out.WORDS / 4) {

@@ -46,7 +46,7 @@ SN_DEVICE void store_fp8(u8 *out, u32 rows, const F &f, const Values<F> &x)
         if constexpr (BLOCK > 0) {
             SN_FOR (i, SIZE)
                 most = fmaxf(most, f.holds(block * SIZE + i) ? fabsf(x[block * SIZE + i]) : 0);
-            most = reduce_lanes<LANES>(most, [](float a, float b) { return fmaxf(a, b); });
+            most = most_of_lanes<LANES>(most);
             inverse = FP8_MOST * fast_inverse(most);
             if (there && threadIdx.x % LANES == 0)
                 ((float *)(out + (u64)rows *

@@ -94,19 +94,18 @@ SN_DEVICE float op_gelu_tanh(float x)
 }
 
 /*
- * max(x, 0) - |x| Q(|x|), with log2 of the normal tail Q fitted by a polynomial over 0 to 6. It
- * falls ever faster past that. This is within 1e-6 of the erf form, for a third of erff's
- * instructions.
+ * max(x, 0) - |x| Q(|x|), with log2 of the normal tail Q fitted by a polynomial over 0 to 6. That
+ * is within 1e-6 of the erf form, for a third of erff's instructions.
  */
 SN_DEVICE float op_gelu(float x)
 {
     constexpr float TERMS[] = {-0.000492256436f, 0.00722452841f, -0.0521979007f,
                                -0.459564064f,    -1.15099576f,   -1.00000606f};
-    float size = fabsf(x), tail = TERMS[0];
+    float size = fminf(fabsf(x), 6), tail = TERMS[0];
 
     SN_FOR (i, 5)
         tail = fmaf(tail, size, TERMS[i + 1]);
-    return fmaf(-size, fast_exp2(tail), fmaxf(x, 0));
+    return fmaf(-size, fast_exp2(tail), op_relu(x));
 }
 
 /* The same angle between -pi and pi, where the hardware's sine is good to 5e-7. */
@@ -126,11 +125,6 @@ SN_DEVICE float op_sin(float x)
 SN_DEVICE float op_cos(float x)
 {
     return __cosf(within_a_turn(x));
-}
-
-template <int LANES> SN_DEVICE float sum_lanes(float x)
-{
-    return reduce_lanes<LANES>(x, [](float a, float b) { return a + b; });
 }
 
 /* Normalises each WIDTH columns: a power of two from 8 up, or else all that the lanes hold. */

@@ -105,11 +105,7 @@ template <class C> struct Softmax {
         SN_FOR (i, C::N / 4)
             if (i >= 2)
                 tops[i % 2] = fmaxf(tops[i % 2], scores[i / 2 * 4 + 2 * r + i % 2]);
-        float top = fmaxf(tops[0], tops[1]);
-
-        SN_FOR (bit, 2)
-            top = fmaxf(top, __shfl_xor_sync(ALL_LANES, top, 1 << bit));
-        return top * scale_of(r);
+        return most_of_lanes<4>(fmaxf(tops[0], tops[1])) * scale_of(r);
     }
 
     /* Notes what the output so far must be multiplied by. */
@@ -211,9 +207,7 @@ template <class C> struct Softmax {
     {
         constexpr u32 CHANNELS = C::KV_HEADS * C::WIDTH;
 
-        sum[r] = C::FP8_VALUES ? out[C::WIDTH / 2 + 2 * r] : sum[r] + added[r];
-        SN_FOR (bit, C::FP8_VALUES ? 0 : 2)
-            sum[r] += __shfl_xor_sync(ALL_LANES, sum[r], 1 << bit);
+        sum[r] = C::FP8_VALUES ? out[C::WIDTH / 2 + 2 * r] : sum_lanes<4>(sum[r] + added[r]);
         float scale = sum[r] == 0 ? 0 : fast_inverse(sum[r]);
 
         SN_FOR (i, C::WIDTH / 4) {
@@ -234,9 +228,7 @@ template <class C> struct Softmax {
 
         SN_FOR (i, C::WIDTH / 4)
             range = fmaxf(range, fabsf(x[i]));
-        SN_FOR (bit, 2)
-            range = fmaxf(range, __shfl_xor_sync(ALL_LANES, range, 1 << bit));
-        return range;
+        return most_of_lanes<4>(range);
     }
 
     SN_DEVICE void store(const Problem &p, const Work<C> &work, const float *out)

@@ -22,6 +22,13 @@ def test_attention(project, arch):
     check(project, graphs.attentions(32), "bf16", arch, batch=2, seq=70, prefix=11)
 
 
+@pytest.mark.parametrize("tile", ["192x128", "128x80"])
+def test_a_block_of_attention_goes_on_to_further_tiles(project, tile):
+    shapes = {"q": ["batch", 200, 1, 32], "k": ["batch", 130, 1, 32]}
+    graph = graphs.graph(["batch"], shapes, [graphs.node("attention", "a", "q", "k", "k")], ["a"])
+    check(project, graph, "fp16", "sm_90a", {"tiles": {"sm_90a": {"a": tile}}}, batch=7)
+
+
 @pytest.mark.parametrize("tile", ["128x160 s4 pair", "64x96 s4"])
 def test_a_last_tile_is_moved_back_to_where_its_weight_ends(project, tile):
     nodes = [graphs.linear("head", "x", 301, 64), graphs.linear("classes", "x", 200, 64)]
@@ -83,6 +90,20 @@ def test_attention_narrows_its_own_result(project, arch):
     assert labels(plan)[1:] == [
         label for w in (32, 64, 128) for label in (f"attention {256 // w}x{w}", "fp8 gemm 96x256")
     ]
+
+
+@pytest.mark.parametrize("tile", ["32x5", "128x2"])
+def test_a_norm_narrows_rows_that_end_within_a_tile(project, tile):
+    pins = {"tiles": {"sm_90a": {"short_norm": tile}}}
+    assert len(labels(check(project, graphs.NARROWED, "fp8", "sm_90a", pins, rows=9))) == 4
+
+
+@pytest.mark.parametrize("arch", LOOPS)
+def test_scales_have_room_where_an_axis_gives_the_width(project, arch):
+    nodes = [graphs.node("rms_norm", "u", "x", eps=1e-6), graphs.linear("u", "u", 256, 256)]
+    nodes += [graphs.node("gelu", "u", "u"), graphs.linear("y", "u", 32, 256)]
+    graph = graphs.graph(["rows", "width"], {"x": ["rows", "width"]}, nodes, ["y"])
+    check(project, graph, "fp8", arch, rows=130, width=256)
 
 
 def test_a_norm_that_is_also_a_residual_is_narrowed_in_its_own_launch(project):

@@ -181,7 +181,7 @@ def test_every_convolution_tile(project, arch):
     check_each_tile(project, graphs.CONVS, matrix, points, arch, "fp16")
 
 
-@pytest.mark.parametrize("name, most", [("BLOCK", 9001), ("ATTENDED", 1501)])
+@pytest.mark.parametrize("name, most", [("BLOCK", 9001), ("ATTENDED", 1501), ("NARROWED", 1501)])
 def test_every_fp8_tile(project, arch, name, most):
     if arch in ("sm_80", "sm_86"):
         pytest.skip("this card has no fp8")

@@ -180,6 +180,22 @@ BLOCK = graph(
 )
 
 
+# In fp8 a norm's short row has one scale, and a long one a scale for each block.
+NARROWED = graph(
+    ["rows"],
+    {"short": ["rows", 1152], "long": ["rows", 2176]},
+    [
+        step
+        for x, width in (("short", 1152), ("long", 2176))
+        for step in (
+            node("layer_norm", f"{x}_norm", x, {f"{x}_gain": [width]}, eps=1e-5),
+            linear(f"{x}_y", f"{x}_norm", 96, width),
+        )
+    ],
+    ["short_y", "long_y"],
+)
+
+
 # In fp8 each attention narrows its own result, by a scale for each head.
 ATTENDED = graph(
     ["rows"],

@@ -41,10 +41,17 @@ def export_foreign(folder: Path, name: str) -> None:
     Project(folder, {"model": entry}).run()
 
 
-def entry(folder: Path, name: str, batch: int) -> tuple[Step, dict[str, Step]]:
+def layouts(name: str) -> list[str]:
+    """PyTorch's 2-D convolutions are tried both ways, and the faster counts."""
+    with torch.device("meta"):
+        parts = FOREIGN[name].module().modules()
+    return ["", ", channels last"] if any(isinstance(x, torch.nn.Conv2d) for x in parts) else [""]
+
+
+def entry(folder: Path, name: str, batch: int, layout: str) -> tuple[Step, dict[str, Step]]:
     module = FOREIGN[name].module().bfloat16().to(DEVICE)
     for conv in module.modules():
-        if isinstance(conv, torch.nn.Conv2d) and name != "vit":
+        if isinstance(conv, torch.nn.Conv2d) and layout:
             conv.weight.data = conv.weight.contiguous(memory_format=torch.channels_last)
     inputs = cast_inputs(FOREIGN[name].inputs(batch), torch.bfloat16, DEVICE)
     ours = our_step(folder / name / "sn-out", "model", inputs)
@@ -75,10 +82,16 @@ def main(folder: Path, args: list[str]) -> None:
     if "steps" in wanted:
         with ProcessPoolExecutor(len(FOREIGN), processes()) as pool:
             list(pool.map(export_foreign, [folder / name for name in FOREIGN], FOREIGN))
-        entries = {
-            f"{name}, batch {batch}": functools.partial(entry, folder, name, batch)
+        rows = {
+            f"{name}, batch {batch}": (name, batch, layouts(name))
             for name in FOREIGN
             for batch in BATCHES
         }
+        entries = {
+            row + layout: functools.partial(entry, folder, name, batch, layout)
+            for row, (name, batch, own) in rows.items()
+            for layout in own
+        }
         gains = contest(entries, args)
-        note("their geometric mean", f"{statistics.geometric_mean(gains.values()):.2f}x")
+        least = [min(gains[row + layout] for layout in own) for row, (*_, own) in rows.items()]
+        note("their geometric mean", f"{statistics.geometric_mean(least):.2f}x")

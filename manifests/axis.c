@@ -5,17 +5,11 @@
 #include <string.h>
 #include <strings.h>
 
+#include "runtime/base/dtype.h"
+
 #define DIGITS "0123456789"
 
 enum { LONGEST_TUPLE = 64 };
-
-static const char *const dtype_spellings[][5] = {
-    {"fp32", "float32", "f32", "float"},
-    {"fp16", "float16", "f16", "half"},
-    {"bf16", "bfloat16"},
-    {"fp8", "float8", "f8", "float8_e4m3fn"},
-    {"i8", "int8"},
-};
 
 bool sn_is_word(const char *text)
 {
@@ -25,16 +19,18 @@ bool sn_is_word(const char *text)
     return *text && !text[strspn(text, letters)];
 }
 
+sn_status sn_check_exact(const sn_json *doc, const cJSON *node, sn_error *err)
+{
+    if (cJSON_IsNumber(node) && fabs(node->valuedouble) >= 0x1p53 &&
+        fabs(node->valuedouble) <= 0x1p64)
+        return sn_json_fail(err, doc, node, "a number this long loses digits; put it in quotes");
+    return SN_OK;
+}
+
 static const char *spell(sn_arena *arena, const char *axis, const char *word)
 {
-    if (!strcmp(axis, "dtype")) {
-        const char *bare = strncmp(word, "torch.", 6) != 0 ? word : word + 6;
-
-        for (size_t i = 0; i < SN_COUNT(dtype_spellings); i++)
-            for (const char *const *each = dtype_spellings[i]; *each; each++)
-                if (!strcasecmp(bare, *each))
-                    return dtype_spellings[i][0];
-    }
+    if (!strcmp(axis, "dtype"))
+        return sn_dtype_tag(word);
     if (!strcmp(axis, "arch") && !strncasecmp(word, "sm_", 3)) {
         char *lower = sn_arena_strdup(arena, word);
 
@@ -154,6 +150,7 @@ sn_status sn_coordinate_read(sn_coordinate *out, sn_arena *arena, const char *ax
         return read_tuple(out, arena, doc, node, err);
     if (cJSON_IsObject(node))
         return read_range(out, arena, doc, node, written, err);
+    SN_TRY(sn_check_exact(doc, node, err));
     if (cJSON_IsNumber(node) && isfinite(node->valuedouble))
         out->text = sn_number_text(arena, node->valuedouble);
     return out->text ? SN_OK

@@ -22,5 +22,7 @@ bool sn_coordinate_bounds(int64_t *min, int64_t *max, const sn_coordinate *value
 
 /* Whether the text can stand in a file name as it is: letters, digits and _-+. */
 bool sn_is_word(const char *text);
+/* Refuses a number, such as a seed, that may be a 64-bit integer whose last digits were lost. */
+sn_status sn_check_exact(const sn_json *doc, const cJSON *node, sn_error *err);
 /* The shortest of the usual spellings that reads back as the same number. */
 const char *sn_number_text(sn_arena *arena, double number);

@@ -1,5 +1,6 @@
 #include "manifests/manifest.h"
 
+#include <iconv.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -187,6 +188,19 @@ static sn_status finish(sn_manifest *manifest, sn_arena *arena, sn_arena *scratc
     return sn_needs_link(manifest, arena, needs, err);
 }
 
+static sn_status check_utf8(const sn_json *doc, sn_arena *arena, sn_error *err)
+{
+    size_t left = strlen(doc->text), room = left;
+    char *at = (char *)doc->text, *to = SN_NEW(arena, char, room + 1);
+    iconv_t copier = iconv_open("UTF-8", "UTF-8");
+
+    iconv(copier, &at, &left, &to, &room);
+    iconv_close(copier);
+    return left ? sn_fail(err, SN_ERR_INVALID, "%s:%d: is not UTF-8; save it as that", doc->name,
+                          sn_json_line(doc, at))
+                : SN_OK;
+}
+
 sn_status sn_manifest_load(const sn_manifest **out, sn_arena *arena, const char *path,
                            sn_error *err)
 {
@@ -202,6 +216,7 @@ sn_status sn_manifest_load(const sn_manifest **out, sn_arena *arena, const char 
     if (!realpath(sn_path_folder(arena, path), folder))
         return sn_fail_errno(err, "cannot find the folder of %s", path);
     manifest->folder = sn_arena_strdup(arena, folder);
+    SN_TRY(check_utf8(manifest->doc, arena, err));
     SN_TRY(read_top(manifest, arena, err));
     SN_TRY(read_models(manifest, arena, err));
     if (!(st = finish(manifest, arena, &scratch, err)))

@@ -52,7 +52,7 @@ static sn_status check_texts(const sn_json *doc, const cJSON *node, sn_error *er
 static sn_status check_scalar(const sn_json *doc, const cJSON *node, sn_error *err)
 {
     if (cJSON_IsString(node) || cJSON_IsNumber(node) || cJSON_IsBool(node))
-        return SN_OK;
+        return sn_check_exact(doc, node, err);
     return sn_json_fail(err, doc, node, "must be a string or a number");
 }
 

@@ -17,6 +17,10 @@ static sn_status find_family(const struct family **out, const sn_init *init)
     const char *type;
     sn_status st;
 
+    if (sn_json_get(doc->root, "_class_name"))
+        return sn_json_fail(init->err, doc, sn_json_get(doc->root, "_class_name"),
+                            "of diffusers' models init knows only a whole SDXL pipeline; for one "
+                            "part, or for Wan, write a manifest as docs/diffusion.md shows");
     SN_TRY(sn_json_string(&type, doc, doc->root, "model_type", init->err));
     for (*out = families; *out < families + SN_COUNT(families); ++*out)
         if (!strcmp((*out)->type, type))

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 # Attributes that differ among layers that do the same thing.
@@ -47,13 +47,11 @@ def extras(module: Any, weights: Collection[str]) -> Iterator[str]:
                     yield f"the package does not use {name}"
 
 
-def side_effects(module: Any) -> Iterator[str]:
-    """What would be skipped if the module's own code did not run now."""
-    for path, part in _parts(module):
+def side_effects(parts: Iterable[tuple[str, Any]]) -> Iterator[str]:
+    """What would be skipped if the code of these `named_modules` did not run now."""
+    for path, part in parts:
         own = vars(part)
-        if part is not module and (
-            part._forward_hooks or part._forward_pre_hooks or "forward" in own
-        ):
+        if path and (part._forward_hooks or part._forward_pre_hooks or "forward" in own):
             yield f"{path} has a hook"
         if part.training and (
             own.get("track_running_stats")
@@ -61,4 +59,4 @@ def side_effects(module: Any) -> Iterator[str]:
                 isinstance(x, float) and x > 0 and _DROPS.search(name) for name, x in own.items()
             )
         ):
-            yield f"{path} is in training mode; call eval()"
+            yield f"{path or 'the layer'} is in training mode; call eval()"

@@ -67,6 +67,16 @@ def _refuse(reasons: Iterable[str]) -> None:
         raise _Unfit(reason)
 
 
+def _tensors_of(parts: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    tensor = _torch().Tensor
+    return {
+        f"{path}.{name}".removeprefix("."): x
+        for path, part in parts
+        for name, x in (vars(part) | part._buffers | part._parameters).items()
+        if isinstance(x, tensor) and x.is_floating_point()
+    }
+
+
 class _Layer:
     def __init__(
         self,
@@ -134,14 +144,6 @@ class _Layer:
             raise _Unfit(f"the package was not made for this call's {', '.join(odd)}")
         return inputs
 
-    def tensors(self) -> dict[str, Any]:
-        return {
-            f"{path}.{name}".removeprefix("."): x
-            for path, part in self.module.named_modules(remove_duplicate=False)
-            for name, x in (vars(part) | part._buffers | part._parameters).items()
-            if _torch().is_tensor(x) and x.is_floating_point()
-        }
-
     def bind(self, model: Model, tensors: dict[str, Any], exported: Exported | None) -> Weights:
         """Again if they move or change, as the package may have made others from them."""
         key = [(x.data_ptr(), x.is_inference() or x._version) for x in tensors.values()]
@@ -170,15 +172,14 @@ class _Layer:
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         torch, call = _torch(), Call(args, kwargs)
         given = self.inputs(*args, **kwargs) if self.inputs else by_name(self.signature, call)
-        arrays, tensors = (
-            [x for x in flattened(given).values() if torch.is_tensor(x)],
-            self.tensors(),
-        )
+        arrays = [x for x in flattened(given).values() if torch.is_tensor(x)]
+        parts = [*self.module.named_modules(remove_duplicate=False)]
+        tensors = _tensors_of(parts)
         if not arrays:
             raise _Unfit("the call has no tensor")
         if torch.is_grad_enabled() and any(x.requires_grad for x in (*arrays, *tensors.values())):
             raise _Unfit("gradients are on; call it under torch.no_grad()")
-        _refuse(side_effects(self.module))
+        _refuse(side_effects(parts))
         model, exported = self.swap.model_on(arrays[0].device)
         inputs = given if self.inputs else self.named_inputs(call, exported)
         weights = self.bind(model, tensors, exported)

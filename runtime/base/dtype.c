@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/param.h>
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -70,6 +71,24 @@ bool sn_dtype_parse(sn_dtype *out, const char *name)
             return true;
         }
     return false;
+}
+
+const char *sn_dtype_tag(const char *word)
+{
+    static const char *const spellings[][5] = {
+        {"fp32", "float32", "f32", "float"},
+        {"fp16", "float16", "f16", "half"},
+        {"bf16", "bfloat16"},
+        {"fp8", "float8", "f8", "float8_e4m3fn"},
+        {"i8", "int8"},
+    };
+    const char *bare = strncmp(word, "torch.", 6) != 0 ? word : word + 6;
+
+    for (size_t i = 0; i < SN_COUNT(spellings); i++)
+        for (const char *const *each = spellings[i]; *each; each++)
+            if (!strcasecmp(bare, *each))
+                return spellings[i][0];
+    return word;
 }
 
 /* The functions on 16-bit floats take and give an f32 as its bits. */

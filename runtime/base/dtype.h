@@ -10,6 +10,8 @@ bool sn_dtype_is_float(sn_dtype dtype);
 /* The tag that manifests, plans and messages use: "fp16", "bf16", "i64". */
 const char *sn_dtype_name(sn_dtype dtype);
 bool sn_dtype_parse(sn_dtype *out, const char *name);
+/* The tag for a dtype as people spell it, such as "torch.float16"; else the word itself. */
+const char *sn_dtype_tag(const char *word);
 
 /*
  * Converts `count` elements, which need no alignment. Floats round to nearest even, and integers

@@ -15,11 +15,11 @@
 
 enum { MOST_BYTES = 1 << 30 };
 
-static int line_of(const char *text, const char *at)
+int sn_json_line(const sn_json *doc, const char *at)
 {
     int line = 1;
 
-    for (; text < at; text++)
+    for (const char *text = doc->text; text < at; text++)
         line += *text == '\n';
     return line;
 }
@@ -81,7 +81,7 @@ void sn_json_blame(sn_error *err, const sn_json *doc, const cJSON *node)
     if (find_node(&before, &path, doc->root, node)) {
         if (path.size)
             sn_error_prefix(err, "%s", path.data);
-        sn_error_prefix(err, "%s:%d", doc->name, line_of(doc->text, find_value(doc->text, before)));
+        sn_error_prefix(err, "%s:%d", doc->name, sn_json_line(doc, find_value(doc->text, before)));
     } else {
         sn_error_prefix(err, "%s", doc->name);
     }
@@ -144,7 +144,7 @@ static sn_status syntax_error(const sn_json *doc, const char *at, sn_error *err)
 
     if (depth_at(doc->text, at) >= CJSON_NESTING_LIMIT)
         return sn_fail(err, SN_ERR_INVALID, "%s:%d: is nested over %d deep", doc->name,
-                       line_of(doc->text, at), CJSON_NESTING_LIMIT);
+                       sn_json_line(doc, at), CJSON_NESTING_LIMIT);
     /* cJSON puts a missing key one character on, so that a last `,}` looks like the end. */
     if (at > doc->text && at[-1] == '}' && !depth_at(doc->text, at))
         start = --at;
@@ -153,12 +153,12 @@ static sn_status syntax_error(const sn_json *doc, const char *at, sn_error *err)
     start += strspn(start, " \t");
     if (!at[strspn(at, SPACE)])
         return sn_fail(err, SN_ERR_INVALID, "%s:%d: the JSON ends too early", doc->name,
-                       line_of(doc->text, at));
+                       sn_json_line(doc, at));
     length = strcspn(start, "\r\n");
     return sn_fail(err, SN_ERR_INVALID,
                    "%s:%d: not valid JSON at `%.*s` (look for a missing or trailing comma, a "
                    "comment, a lone backslash or the wrong quotes)",
-                   doc->name, line_of(doc->text, at), length < 60 ? (int)length : 60, start);
+                   doc->name, sn_json_line(doc, at), length < 60 ? (int)length : 60, start);
 }
 
 static void delete_tree(void *tree)
@@ -185,7 +185,7 @@ sn_status sn_json_parse(const sn_json **out, sn_arena *arena, const char *name, 
     doc->text = size ? memcpy(copy, text, size) : copy;
     if (strlen(copy) != size)
         return sn_fail(err, SN_ERR_INVALID, "%s:%d: holds a NUL byte; JSON must be saved as UTF-8",
-                       name, line_of(copy, copy + strlen(copy)));
+                       name, sn_json_line(doc, copy + strlen(copy)));
     errno = 0;
     if (!(doc->root = cJSON_ParseWithLengthOpts(copy, size + 1, &at, true)))
         return errno == ENOMEM ? sn_fail_memory(err) : syntax_error(doc, at, err);

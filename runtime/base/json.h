@@ -39,6 +39,8 @@ void sn_json_blame(sn_error *err, const sn_json *doc, const cJSON *node);
      SN_ERR_INVALID)
 
 /* The member, matched with case; NULL when it or `object` is absent. */
+int sn_json_line(const sn_json *doc, const char *at); /* of a place in its text */
+
 const cJSON *sn_json_get(const cJSON *object, const char *key);
 
 /* The value at a dotted path. As in transformers' configs, null means the same as no value. */

@@ -32,6 +32,7 @@ struct sn_bank {
     size_t token_bytes;
     int64_t capacities[MOST_CAPACITIES];
     size_t capacity_count;
+    int64_t most;   /* tokens that any package takes */
     sn_block block; /* the buffer, and as much again to compact through */
     text *texts;
     prompt *prompts;
@@ -82,6 +83,15 @@ static sn_status grow(sn_bank *bank, int64_t tokens, sn_error *err)
     return SN_OK;
 }
 
+static int64_t most_tokens(const sn_catalogue *catalogue, const sn_extent *tokens)
+{
+    int64_t most = tokens->axis < 0 ? INT64_MAX : 0;
+
+    for (size_t i = 0; tokens->axis >= 0 && i < catalogue->count; i++)
+        most = MAX(most, catalogue->offers[i].extents.items[tokens->axis].max);
+    return most;
+}
+
 static sn_status read_input(sn_bank *bank, const char *name, sn_error *err)
 {
     const sn_plan *plan = bank->context->engine->plan;
@@ -102,6 +112,7 @@ static sn_status read_input(sn_bank *bank, const char *name, sn_error *err)
     if (!fits)
         return sn_fail(err, SN_ERR_INVALID,
                        "a prompt bank's input must be [TOKENS, WIDTH], and %s is not", name);
+    bank->most = most_tokens(&bank->context->engine->catalogue, &port->shape[port->rank - 2]);
     bank->shape.on_device = bank->device->context != NULL;
     bank->shape.dtype = bank->shape.on_device ? port->dtype : SN_F32;
     bank->token_bytes =
@@ -327,7 +338,8 @@ static sn_status arrange(sn_bank *bank, sn_error *err)
     capacity = (int64_t)bank->report.active_tokens;
     while (i < bank->capacity_count && bank->capacities[i] < capacity)
         i++;
-    capacity = i < bank->capacity_count ? bank->capacities[i] : capacity;
+    if (i < bank->capacity_count)
+        capacity = MAX(capacity, MIN(bank->capacities[i], bank->most));
     bank->report.overflows += i == bank->capacity_count;
     bank->report.peak_tokens = MAX(bank->report.peak_tokens, bank->report.active_tokens);
     bank->report.capacity = (uint64_t)capacity;

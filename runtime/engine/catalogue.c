@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/file.h>
 
+#include "runtime/base/dtype.h"
 #include "runtime/base/map.h"
 #include "runtime/base/path.h"
 #include "runtime/base/target.h"
@@ -27,6 +28,7 @@ static void add_value(sn_buf *out, const cJSON *value)
 static sn_status match(bool *out, const cJSON *axes, const char *filter, sn_error *err)
 {
     size_t length = strcspn(filter, "=");
+    const char *value = filter + length + (filter[length] == '=');
     const cJSON *axis;
     sn_buf text = {0};
     sn_status st;
@@ -35,7 +37,8 @@ static sn_status match(bool *out, const cJSON *axes, const char *filter, sn_erro
         if (!strncmp(axis->string, filter, length) && !axis->string[length])
             add_value(&text, axis);
     st = text.failed ? sn_fail_memory(err) : SN_OK;
-    *out = filter[length] && text.size && !strcasecmp(sn_buf_text(&text), filter + length + 1);
+    *out = text.size && !strcasecmp(sn_buf_text(&text),
+                                    strncmp(filter, "dtype=", 6) ? value : sn_dtype_tag(value));
     sn_buf_free(&text);
     return st;
 }

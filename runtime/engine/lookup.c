@@ -30,12 +30,14 @@ sn_status sn_tensor_check(const sn_tensor *tensor, const sn_device *device, sn_e
         return sn_fail(err, SN_ERR_INVALID, "a tensor has no name");
     if (!sn_tensor_is_sound(tensor))
         return sn_fail(err, SN_ERR_INVALID, "%s has an impossible dtype or shape", tensor->name);
+    if (!sn_tensor_count(tensor))
+        return SN_OK;
     for (int i = tensor->rank; tensor->strides && i--; stride *= tensor->shape[i])
-        if (tensor->shape[i] > 1 && tensor->strides[i] != stride && stride)
+        if (tensor->shape[i] > 1 && tensor->strides[i] != stride)
             return sn_fail(err, SN_ERR_INVALID,
                            "%s is not contiguous: dimension %d has the stride %lld, not %lld",
                            tensor->name, i, (long long)tensor->strides[i], (long long)stride);
-    if (!device || !sn_tensor_count(tensor))
+    if (!device)
         return SN_OK;
     if (!tensor->data)
         return sn_fail(err, SN_ERR_INVALID, "%s has no data", tensor->name);

@@ -45,7 +45,12 @@ def test_the_default_matrix_takes_any_length(project):
 
 
 @pytest.mark.parametrize(
-    "change, words", [({"model_type": "t5"}, "t5"), ({"position_embedding_type": "alibi"}, "alibi")]
+    "change, words",
+    [
+        ({"model_type": "t5"}, "t5"),
+        ({"_class_name": "WanTransformer3DModel"}, "docs/diffusion.md"),
+        ({"position_embedding_type": "alibi"}, "alibi"),
+    ],
 )
 def test_init_refuses_what_is_not_implemented(project, change, words):
     project.write("m/config.json", BERT | change)

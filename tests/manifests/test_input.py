@@ -33,6 +33,17 @@ def test_another_spelling_is_the_same_artifact(project, typed):
         assert project.actions() == {"t_m_bs2_1-8_1024x1024_fp16_sm_90": action}
 
 
+def test_a_manifest_in_latin_1_is_refused_at_its_line(project):
+    text = json.dumps({"name": "t", "models": {"m": shell("echo café")}}, ensure_ascii=False)
+    (project.dir / "sn-build.json").write_bytes(b"\n" + text.encode("latin-1"))
+    assert "sn-build.json:2: is not UTF-8" in project.run("list", code=2).stderr
+
+
+def test_a_long_seed_in_quotes_keeps_its_digits(project):
+    project.manifest({"m": named(matrix={"seed": ["9007199254740993"]})})
+    assert "9007199254740993" in project.run("list").stdout
+
+
 def test_a_lone_value_stands_for_a_list(project):
     project.write("in.txt", "one")
     project.manifest({"m": named(inputs=["in.txt"], group=["g"])}, remotes=["r"])
@@ -65,6 +76,7 @@ def test_paths_with_spaces_and_accents(project):
         ('"matrix": {"seq": ["1, 2"]},', "only letters, digits"),
         ('"version": 1.10,', "must be a string"),
         ('"Matrix": {},', '"matrix"'),
+        ('"matrix": {"seed": [9007199254740993]},', "put it in quotes"),
         ('"matrix"\f: \x01{"seq"\x1f: [null]},', "matrix.seq[0]: must be"),
     ],
 )

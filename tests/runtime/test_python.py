@@ -45,6 +45,17 @@ def test_the_cpu_is_taken_only_when_asked_for(out):
     )
 
 
+def test_a_filter_takes_a_dtype_as_it_is_commonly_spelled(out):
+    assert load(out, "bert", splat=True, filters={"dtype": "torch.float16"}).description["packages"]
+    with pytest.raises(sn_build.Error, match="no artifact has dtype=bfloat16"):
+        load(out, "bert", splat=True, filters={"dtype": "bfloat16"})
+
+
+def test_an_empty_input_is_refused_by_its_axis(out):
+    with pytest.raises(sn_build.Error, match="batch"):
+        load(out, "bert")(input_ids=np.zeros((0, 8), int))
+
+
 def test_a_call_with_no_inputs_names_what_is_missing(out):
     with pytest.raises(sn_build.Error, match="input_ids"):
         load(out, "bert")()
@@ -146,6 +157,16 @@ def test_a_bank_shares_drops_compacts_and_overflows(out):
     bank.reset()
     bank.set(0, texts[0])
     assert place(0) == (8, 7, 2)
+
+
+def test_a_bank_takes_no_capacity_past_the_largest_package(out):
+    context = load(out, "flood").context()
+    bank, prompts = context.bank("text", [16, 64]), np.zeros((2, 3), int)
+    bank.set(0, np.ones((20, 40)))
+    assert np.isfinite(context(**flood_step(3, *bank.place(prompts)))["velocity"]).all()
+    bank.set(0, np.ones((33, 40)))
+    with pytest.raises(sn_build.Error, match=r"tokens\D*33"):
+        context(**flood_step(3, *bank.place(prompts)))
 
 
 def test_a_step_through_the_bank_equals_one_with_the_prompts_joined(out):

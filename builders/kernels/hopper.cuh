@@ -150,13 +150,13 @@ SN_DEVICE void prefetch_map(const Map *map)
     asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
 }
 
-/* For a copy. What it reads `once` is the first to leave L2. */
+/* For a copy. What it reads `once` is the first to leave L2. `evict_normal` would slow the rest. */
 SN_DEVICE u64 cache_policy(bool once)
 {
     u64 first, normal;
 
     asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+    asm("createpolicy.fractional.L2::evict_unchanged.b64 %0;" : "=l"(normal));
     return once ? first : normal;
 }
 

@@ -54,16 +54,17 @@ void sn_progress_bar(double part, double start, const char *format, ...)
     double now = sn_clock(), left = part > 0 ? (now - start) * (1 - part) / part : 0;
     int filled = (int)(BAR * (part < 1 ? part : 1));
     char text[512];
+    int used = 0;
     va_list args;
 
     if (terminal ? bar.shown && now < bar.drawn + REDRAW_EVERY
                  : now < (bar.drawn > start ? bar.drawn : start) + PLAIN_EVERY)
         return;
+    if (part > 0) /* first, as a narrow terminal cuts the rest */
+        used = snprintf(text, sizeof text, "%d:%02d left, ", (int)left / 60, (int)left % 60);
     va_start(args, format);
-    vsnprintf(text, sizeof text - 32, format, args);
+    vsnprintf(text + used, sizeof text - (size_t)used, format, args);
     va_end(args);
-    if (part > 0)
-        snprintf(text + strlen(text), 32, ", %d:%02d left", (int)left / 60, (int)left % 60);
     if (terminal)
         fprintf(stderr, "\r[%-*.*s] %.*s\033[K", BAR, filled,
                 "====================", (window.ws_col > BAR + 4 ? window.ws_col : 80) - BAR - 4,

@@ -21,8 +21,10 @@ bool sn_is_word(const char *text)
 
 sn_status sn_check_exact(const sn_json *doc, const cJSON *node, sn_error *err)
 {
-    if (cJSON_IsNumber(node) && fabs(node->valuedouble) >= 0x1p53 &&
-        fabs(node->valuedouble) <= 0x1p64)
+    double size = cJSON_IsNumber(node) ? fabs(node->valuedouble) : 0;
+
+    /* One such as 1e18 was not written with so many. */
+    if (size >= 0x1p53 && size <= 0x1p64 && fmod(size, 1e6) != 0)
         return sn_json_fail(err, doc, node, "a number this long loses digits; put it in quotes");
     return SN_OK;
 }

@@ -191,13 +191,16 @@ static sn_status finish(sn_manifest *manifest, sn_arena *arena, sn_arena *scratc
 static sn_status check_utf8(const sn_json *doc, sn_arena *arena, sn_error *err)
 {
     size_t left = strlen(doc->text), room = left;
-    char *at = (char *)doc->text, *to = SN_NEW(arena, char, room + 1);
+    char *start, *at = (char *)doc->text, *to = SN_NEW(arena, char, room + 1);
     iconv_t copier = iconv_open("UTF-8", "UTF-8");
 
     iconv(copier, &at, &left, &to, &room);
     iconv_close(copier);
-    return left ? sn_fail(err, SN_ERR_INVALID, "%s:%d: is not UTF-8; save it as that", doc->name,
-                          sn_json_line(doc, at))
+    for (start = at; start > doc->text && !strchr("\"\n", start[-1]);)
+        start--;
+    return left ? sn_fail(err, SN_ERR_INVALID,
+                          "%s:%d: is not UTF-8 after `%.*s`; save or rename that as UTF-8",
+                          doc->name, sn_json_line(doc, at), (int)(at - start), start)
                 : SN_OK;
 }
 

@@ -127,14 +127,27 @@ static sn_status read_choice(sn_choice *choice, const sn_tiles *tiles, sn_arena 
 
     if (!cJSON_IsObject(given) || !given->child)
         return add_named(choice, tiles, arena, given, INT64_MAX, err);
-    cJSON_ArrayForEach (item, given)
-        SN_TRY(add_named(choice, tiles, arena, item, strtoll(item->string, NULL, 10), err));
+    cJSON_ArrayForEach (item, given) {
+        char *end;
+        int64_t rows = strtoll(item->string, &end, 10);
+
+        SN_TRY(add_named(choice, tiles, arena, item, *end ? 0 : rows, err));
+    }
     return SN_OK;
+}
+
+/* Only a timing or a pin parts a launch, so its cost is beyond any other's. */
+static double cost_apart(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
+                         const sn_binding *point)
+{
+    (void)l, (void)job, (void)tile, (void)point;
+    return 1e15;
 }
 
 static sn_status decide(sn_choice *choice, const sn_compile_request *request, const sn_lowering *l,
                         const sn_job *job, const char *rows)
 {
+    static const sn_job_kind apart = {.cost = cost_apart};
     sn_site *site = &choice->site;
     const cJSON *pin = sn_json_get(request->pins, site->name);
     const cJSON *tuned = sn_json_get(request->tuned, site->name);
@@ -149,6 +162,8 @@ static sn_status decide(sn_choice *choice, const sn_compile_request *request, co
     if (!tiles.count)
         return sn_fail(l->err, SN_ERR_UNSUPPORTED, "%s: no tile fits %s", site->name,
                        request->target);
+    if (job->part_count > 1 && job->parts[0]->product_count)
+        *SN_PUSH(l->arena, tiles.items, tiles.count) = (sn_tile){SN_APART_TILE, .kind = &apart};
     point_at(top, l->graph, 1);
     site->rows = (int64_t)sn_lowering_eval(l, rows, top);
     site->tiles = SN_NEW(l->arena, const char *, tiles.count + 1);
@@ -158,7 +173,7 @@ static sn_status decide(sn_choice *choice, const sn_compile_request *request, co
     cheapest(site->costs, &tiles, l, job, top);
     if ((site->pinned = pin)) {
         SN_TRY(read_choice(choice, &tiles, l->arena, pin, l->err));
-    } else if (!tuned || read_choice(choice, &tiles, l->arena, tuned, NULL)) {
+    } else if (!(site->tuned = tuned && !read_choice(choice, &tiles, l->arena, tuned, NULL))) {
         *choice = (sn_choice){*site};
         estimate(choice, &tiles, l, job, rows);
     }

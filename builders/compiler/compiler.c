@@ -20,7 +20,8 @@ typedef struct compiler {
     sn_map numbers; /* from a kernel's text to its number, counting from 1 */
     sn_words faults;
     sn_scales scales;
-    bool cublas; /* a launch calls it */
+    bool cublas;   /* a launch calls it */
+    size_t latest; /* the last launch's kernel */
 } compiler;
 
 static size_t add_kernel(compiler *c, sn_unit *unit, const sn_job *job, const char *label)
@@ -88,9 +89,8 @@ static cJSON *add_entry(cJSON *launches, cJSON *launch, const sn_job *job,
     return launch;
 }
 
-/* Gives the number of its kernel. */
-static size_t add_launch(compiler *c, cJSON *launches, sn_lowering *l, const sn_job *job,
-                         const sn_job_summary *summary, const sn_tile *tile, const char *when)
+static void add_launch(compiler *c, cJSON *launches, sn_lowering *l, const sn_job *job,
+                       const sn_job_summary *summary, const sn_tile *tile, const char *when)
 {
     sn_unit unit = {l,
                     c->arena,
@@ -104,26 +104,57 @@ static size_t add_launch(compiler *c, cJSON *launches, sn_lowering *l, const sn_
                                    : summary->label;
     const char *flops = summary->flops;
     cJSON *launch;
-    size_t kernel;
 
     tile->kind->write(&unit, job, tile);
     while ((launch = cJSON_DetachItemFromArray(unit.before, 0))) {
         add_entry(launches, launch, job, summary, when);
         c->cublas = true, flops = "0";
     }
-    kernel = add_kernel(c, &unit, job, label);
+    c->latest = add_kernel(c, &unit, job, label);
     launch = add_entry(launches, cJSON_CreateObject(), job, summary, when);
     cJSON_AddStringToObject(launch, "flops", flops);
     cJSON_AddStringToObject(launch, "bytes", bytes_of(c->arena, job));
-    cJSON_AddNumberToObject(launch, "kernel", (double)kernel);
+    cJSON_AddNumberToObject(launch, "kernel", (double)c->latest);
     cJSON_AddItemToObject(launch, "grid", cJSON_CreateStringArray(unit.grid, 3));
     cJSON_AddItemToObject(launch, "args", unit.args);
     cJSON_Delete(unit.before);
     sn_buf_free(&unit.config);
-    return kernel;
 }
 
-static sn_status add_job(compiler *c, cJSON *launches, sn_lowering *l, sn_job *job)
+static sn_status add_job(compiler *c, cJSON *launches, sn_lowering *l, sn_job *job,
+                         const char *outer, bool alone);
+
+static sn_status add_apart(compiler *c, cJSON *launches, sn_lowering *l, const sn_job *job,
+                           const char *when)
+{
+    for (size_t i = 0; i < job->part_count; i++) {
+        sn_part part = *job->parts[i];
+        sn_job own = *part.alone;
+
+        part.job = &own, part.operands = part.common = 0;
+        own.parts[0] = &part;
+        SN_TRY(add_job(c, launches, l, &own, when, true));
+    }
+    return SN_OK;
+}
+
+/* The condition for the choice's `i`th tile, within `outer`. NULL is always. */
+static const char *when_of(sn_arena *arena, const sn_choice *choice, size_t i, const char *rows,
+                           const char *outer)
+{
+    const char *when;
+
+    if (choice->count == 1)
+        return outer;
+    when = sn_arena_printf(arena, "%s>%" PRId64, rows, i ? choice->stretches[i - 1].rows : 0);
+    if (i + 1 < choice->count)
+        when = sn_arena_printf(arena, "%s&&%s<=%" PRId64, when, rows, choice->stretches[i].rows);
+    return outer ? sn_arena_printf(arena, "%s&&%s", outer, when) : when;
+}
+
+/* A product that is `alone` only by a choice is named so, and takes no other site's name. */
+static sn_status add_job(compiler *c, cJSON *launches, sn_lowering *l, sn_job *job,
+                         const char *outer, bool alone)
 {
     sn_choice *choice;
     sn_job_summary summary;
@@ -134,16 +165,18 @@ static sn_status add_job(compiler *c, cJSON *launches, sn_lowering *l, sn_job *j
         add_launch(c, launches, l, job, &summary, &(sn_tile){.kind = job->kind}, NULL);
         return SN_OK;
     }
+    if (alone)
+        summary.name = sn_arena_printf(c->arena, "alone.%s", summary.name);
     SN_TRY(sn_choose(&choice, &c->chooser, l, job, &summary));
     for (size_t i = 0; i < choice->count; i++) {
-        const char *when = sn_arena_printf(c->arena, "%s>%" PRId64, summary.rows,
-                                           i ? choice->stretches[i - 1].rows : 0);
+        const sn_tile *tile = choice->stretches[i].tile;
+        const char *when = when_of(c->arena, choice, i, summary.rows, outer);
 
-        if (i + 1 < choice->count)
-            when = sn_arena_printf(c->arena, "%s&&%s<=%" PRId64, when, summary.rows,
-                                   choice->stretches[i].rows);
-        choice->site.kernel = add_launch(c, launches, l, job, &summary, choice->stretches[i].tile,
-                                         choice->count > 1 ? when : NULL);
+        if (tile->kind->write)
+            add_launch(c, launches, l, job, &summary, tile, when);
+        else
+            SN_TRY(add_apart(c, launches, l, job, when));
+        choice->site.kernel = c->latest;
     }
     return SN_OK;
 }
@@ -166,7 +199,7 @@ static sn_status add_function(compiler *c, cJSON *entry, sn_lowering *l)
     sn_ports_of_function(entry, l->function);
     launches = cJSON_AddArrayToObject(entry, "launches");
     for (size_t i = 0; i < l->job_count; i++)
-        SN_TRY(add_job(c, launches, l, l->jobs[i]));
+        SN_TRY(add_job(c, launches, l, l->jobs[i], NULL, false));
     cJSON_AddItemToObject(entry, "slots", words_json(l->slots));
     return SN_OK;
 }

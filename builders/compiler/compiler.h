@@ -25,7 +25,7 @@ typedef struct sn_site {
     double *costs;      /* the cost model's cycles for each */
     size_t tile_count, launches;
     size_t chosen, kernel; /* its tile, and the kernel that has it */
-    bool pinned;
+    bool pinned, tuned;    /* which of the request's choices it took */
 } sn_site;
 
 typedef struct sn_program {
@@ -37,6 +37,8 @@ typedef struct sn_program {
 } sn_program;
 
 #define SN_LIBRARY_TILE "cublaslt"
+/* Gives each product of a shared launch one of its own, which is a site with a tile of its own. */
+#define SN_APART_TILE "apart"
 
 typedef struct sn_compile_request {
     const sn_graph *graph;

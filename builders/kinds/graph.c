@@ -296,6 +296,7 @@ static sn_status make(sn_object *out, const sn_task *task, sn_error *err)
     SN_TRY(sn_graph_expand(&compiling.graph, task->arena, &request, err));
     SN_TRY(sn_tuning_find(&compiling.tuned, task, err));
     SN_TRY(sn_compile(&program, task->arena, &compiling, err));
+    sn_tuning_note_gaps(task, &program);
     SN_TRY(sn_graph_task_link(&contents, NULL, task, &program, err));
     SN_TRY(sn_graph_to_json(&contents.graph, task->arena, compiling.graph, err));
     SN_TRY(sn_graph_task_identity(&contents.identity, task, &request, err));

@@ -79,6 +79,15 @@ static bool hear(void *user, const char *line)
     return true;
 }
 
+static const char *last_words(const sn_process *worker)
+{
+    static const char tool[] = "sn-build: ";
+    const char *said = worker->output;
+
+    return *said ? said + (strncmp(said, tool, sizeof tool - 1) ? 0 : sizeof tool - 1)
+                 : "it hung, or its worker died";
+}
+
 static sn_status time_all(running *r, sn_error *err)
 {
     const sn_heat *heat = r->heat;
@@ -87,7 +96,6 @@ static sn_status time_all(running *r, sn_error *err)
     for (skip_settled(r); r->next < heat->count;) {
         sn_process worker = {
             .patience = patience ? strtod(patience, NULL) : PATIENCE, .line = hear, .user = r};
-        sn_status st;
 
         sn_words_add(&worker.args, r->arena, "/proc/self/exe");
         sn_words_add(&worker.args, r->arena, "tune-worker");
@@ -97,12 +105,12 @@ static sn_status time_all(running *r, sn_error *err)
             if (!heat->entrants[i].settled)
                 sn_words_add(&worker.args, r->arena, sn_arena_printf(r->arena, "%zu", i));
         r->ready = false;
-        st = sn_process_run(&worker, r->arena, err);
+        sn_process_run(&worker, r->arena, err);
         if (!r->ready)
             return sn_fail(err, SN_ERR_FAILED, "the model does not run untuned: %s",
-                           st && !*worker.output ? "its worker died or hung" : worker.output);
+                           last_words(&worker));
         if (r->next < heat->count)
-            record(r, *worker.output ? worker.output : "it hung, or its worker died", true);
+            record(r, last_words(&worker), false);
     }
     return SN_OK;
 }
@@ -139,7 +147,7 @@ sn_status sn_heat_run(sn_heat *heat, sn_arena *arena, sn_error *err)
     sn_database *db = sn_store_database(heat->build->store);
     running r = {heat, arena};
 
-    for (size_t i = 0; i < heat->count; i++) {
+    for (size_t i = 0; !heat->afresh && i < heat->count; i++) {
         sn_buf outcome = {0};
 
         sn_database_read(db, "SELECT outcome FROM timings WHERE key = ?",

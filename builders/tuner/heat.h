@@ -27,6 +27,7 @@ typedef struct sn_heat {
                          sn_error *err);
     void (*settled)(void *user, size_t index);
     void *user;
+    bool afresh; /* takes no timing from the store */
 } sn_heat;
 
 /* Settles every entrant. It fails only if the base itself cannot run. */

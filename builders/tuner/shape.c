@@ -108,8 +108,9 @@ static sn_status run_heat(tuning *t, const cJSON *base, sn_error *err)
     sn_status st;
 
     t->heat = (sn_heat){
-        build,          t->tuner->device, NULL,    SN_NEW(t->arena, sn_entrant, t->entry_count),
-        t->entry_count, prepare,          settled, t};
+        build,           t->tuner->device, NULL,    SN_NEW(t->arena, sn_entrant, t->entry_count),
+        t->entry_count,  prepare,          settled, t,
+        t->tuner->afresh};
     t->done = 0;
     SN_TRY(sn_store_scratch(&t->heat.folder, t->arena, build->store, err));
     SN_TRY(sn_path_make_parents(sn_path_join(t->arena, t->heat.folder, ""), err));
@@ -163,10 +164,12 @@ static void add_sweep(tuning *t, const sn_site *site, bool all)
     qsort(sweep->candidates, sweep->count, sizeof *sweep->candidates, by_estimate);
     if (all || sweep->count <= t->tuner->breadth)
         return;
-    /* The cost model knows least about the library, so that is always timed. */
+    /* The cost model knows little of the library or of parting a launch, so those are always timed.
+     */
     sweep->count = t->tuner->breadth;
     for (size_t i = sweep->count; i < site->tile_count; i++)
-        if (!strcmp(sweep->candidates[i].tile, SN_LIBRARY_TILE))
+        if (!strcmp(sweep->candidates[i].tile, SN_LIBRARY_TILE) ||
+            !strcmp(sweep->candidates[i].tile, SN_APART_TILE))
             sweep->candidates[sweep->count++] = sweep->candidates[i];
 }
 
@@ -239,6 +242,10 @@ static sn_status confirm(double *after, tuning *t, const cJSON *untuned, sn_erro
     enter(t, NULL, NULL);
     SN_TRY(run_heat(t, untuned, err));
     all = t->heat.entrants;
+    if (all->fault)
+        sn_build_note(t->task->build,
+                      "%s keeps the cost model's tiles, as the winners together are unusable: %s",
+                      t->sweeps->stem, all->fault);
     *after = all->fault ? t->seconds : fmin(all->seconds, t->seconds);
     for (size_t i = 0; (all->fault || all->seconds > all->base) && i < t->sweep_count; i++)
         t->sweeps[i].winner = sn_json_get(untuned, t->sweeps[i].site)->valuestring;

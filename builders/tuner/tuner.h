@@ -34,6 +34,7 @@ typedef struct sn_tuner {
     /* After each shape. The times are of one call, by the cost model's tiles and by the winners. */
     void (*swept)(void *user, const sn_sweep *sweeps, size_t count, double before, double after);
     void *user;
+    bool afresh; /* times again what the store has timings of */
 } sn_tuner;
 
 /*

@@ -39,6 +39,7 @@ static sn_status start(worker *w, sn_error *err)
         SN_TRY(sn_trial_open(&t->base, w->arena, w->engine, plan->routines[i].name, NULL, 0, err));
         SN_TRY(sn_trial_open(&t->rival, w->arena, w->engine, plan->routines[i].name, NULL, 0, err));
         SN_TRY(sn_trial_run(&t->results, &t->count, t->base, err));
+        SN_TRY(sn_trial_time(&(double){0}, t->base, DURATION / 2, err));
     }
     w->say("ready");
     return SN_OK;

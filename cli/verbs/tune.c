@@ -30,12 +30,21 @@ static void on_timing(void *user, const sn_sweep *sweep, size_t done, size_t tot
                     sweep->shape);
 }
 
+static bool is_news(report *r, const char *name, const char *kind)
+{
+    void **warned =
+        sn_map_slot(&r->warned, r->cli->arena, sn_arena_printf(r->cli->arena, "%s %s", kind, name));
+    bool first = !*warned;
+
+    *warned = r;
+    return first;
+}
+
 static void add_candidate(report *r, cJSON *node, const sn_sweep *sweep,
                           const sn_candidate *candidate)
 {
     const sn_cubin *kernel = &candidate->kernel;
     const char *name = sn_arena_printf(r->cli->arena, "%s as %s", sweep->site, candidate->tile);
-    void **warned = sn_map_slot(&r->warned, r->cli->arena, name);
 
     cJSON_AddStringToObject(node, "tile", candidate->tile);
     cJSON_AddNumberToObject(node, "estimate", round(candidate->estimate));
@@ -49,13 +58,12 @@ static void add_candidate(report *r, cJSON *node, const sn_sweep *sweep,
     cJSON_AddNumberToObject(node, "registers", kernel->registers);
     cJSON_AddNumberToObject(node, "spilled", kernel->spilled);
     cJSON_AddNumberToObject(node, "compile_seconds", kernel->seconds);
-    if (!*warned && candidate->fault)
+    if (candidate->fault && is_news(r, name, "fault"))
         sn_progress_note("sn-build: %s is unusable: %s", name, candidate->fault);
-    if (!*warned && kernel->spilled)
+    if (kernel->spilled && is_news(r, name, "spill"))
         sn_progress_note("sn-build: %s spills %d bytes of registers", name, kernel->spilled);
-    if (!*warned && kernel->fresh && kernel->seconds > SLOW_COMPILE)
+    if (kernel->fresh && kernel->seconds > SLOW_COMPILE && is_news(r, name, "compile"))
         sn_progress_note("sn-build: %s took %.1f s to compile", name, kernel->seconds);
-    *warned = r;
 }
 
 static void add_sweep(report *r, cJSON *node, const sn_sweep *sweep)
@@ -131,11 +139,11 @@ static sn_status run(sn_cli *cli, sn_error *err)
 {
     cJSON *root = sn_json_new(cli->arena);
     report r = {cli, cJSON_AddArrayToObject(root, "shapes")};
-    sn_tuner tuner = {0, 0, on_timing, on_swept, &r};
+    sn_tuner tuner = {0, 0, on_timing, on_swept, &r, sn_cli_flag(cli, "force")};
     int64_t breadth = USUAL_BREADTH;
     sn_build_options options;
     sn_card card = {0};
-    size_t tuned = 0;
+    size_t tuned = 0, failed = 0;
     sn_build *build;
 
     SN_TRY(sn_cli_int(&breadth, cli, "candidates", 1, MOST_BREADTH, err));
@@ -151,13 +159,21 @@ static sn_status run(sn_cli *cli, sn_error *err)
     }
     cJSON_AddStringToObject(root, "card", card.name);
     for (size_t i = 0; i < build->item_count; i++)
-        if (runs_on(&build->items[i], &card) && ++tuned)
-            SN_TRY(sn_tune(&tuner, build, &build->items[i], err));
+        if (runs_on(&build->items[i], &card) && ++tuned &&
+            sn_tune(&tuner, build, &build->items[i], err)) {
+            if (!options.keep_going)
+                return err->status;
+            sn_progress_note("sn-build: %s", err->message);
+            failed++;
+        }
     if (!tuned)
         return sn_fail(err, SN_ERR_NOT_FOUND,
                        "none of the chosen artifacts is a graph for this card");
     if (cli->json)
         puts(sn_json_print(cli->arena, root, true));
+    if (failed)
+        return sn_fail(err, SN_ERR_FAILED, "%zu of %zu artifacts could not be tuned", failed,
+                       tuned);
     if (!cli->dry_run)
         sn_progress_note("%s has the winners; commit it, and run `sn-build`",
                          sn_build_companion(build, "tune"));
@@ -172,6 +188,7 @@ const sn_verb sn_verb_tune = {
     "time each kernel's tiles on this card, and write the winners to sn-build.tune",
     "With -n it needs no card, and lists each site's tiles in the cost model's order.",
     (const sn_option[]){{"candidates", "N", "time the cost model's best N tiles of each site (12)"},
+                        {"force", NULL, "time again what the store has timings of"},
                         SN_DEVICE_OPTION,
                         {0}},
     run,

@@ -38,9 +38,9 @@ void sn_json_blame(sn_error *err, const sn_json *doc, const cJSON *node);
     (sn_error_set((err), SN_ERR_INVALID, __VA_ARGS__), sn_json_blame((err), (doc), (node)),        \
      SN_ERR_INVALID)
 
-/* The member, matched with case; NULL when it or `object` is absent. */
 int sn_json_line(const sn_json *doc, const char *at); /* of a place in its text */
 
+/* The member, matched with case; NULL when it or `object` is absent. */
 const cJSON *sn_json_get(const cJSON *object, const char *key);
 
 /* The value at a dotted path. As in transformers' configs, null means the same as no value. */

@@ -32,7 +32,7 @@ struct sn_bank {
     size_t token_bytes;
     int64_t capacities[MOST_CAPACITIES];
     size_t capacity_count;
-    int64_t most;   /* tokens that any package takes */
+    int axis;       /* that counts the tokens, or -1 */
     sn_block block; /* the buffer, and as much again to compact through */
     text *texts;
     prompt *prompts;
@@ -83,15 +83,6 @@ static sn_status grow(sn_bank *bank, int64_t tokens, sn_error *err)
     return SN_OK;
 }
 
-static int64_t most_tokens(const sn_catalogue *catalogue, const sn_extent *tokens)
-{
-    int64_t most = tokens->axis < 0 ? INT64_MAX : 0;
-
-    for (size_t i = 0; tokens->axis >= 0 && i < catalogue->count; i++)
-        most = MAX(most, catalogue->offers[i].extents.items[tokens->axis].max);
-    return most;
-}
-
 static sn_status read_input(sn_bank *bank, const char *name, sn_error *err)
 {
     const sn_plan *plan = bank->context->engine->plan;
@@ -112,7 +103,7 @@ static sn_status read_input(sn_bank *bank, const char *name, sn_error *err)
     if (!fits)
         return sn_fail(err, SN_ERR_INVALID,
                        "a prompt bank's input must be [TOKENS, WIDTH], and %s is not", name);
-    bank->most = most_tokens(&bank->context->engine->catalogue, &port->shape[port->rank - 2]);
+    bank->axis = port->shape[port->rank - 2].axis;
     bank->shape.on_device = bank->device->context != NULL;
     bank->shape.dtype = bank->shape.on_device ? port->dtype : SN_F32;
     bank->token_bytes =
@@ -329,6 +320,21 @@ static sn_status admit(sn_bank *bank, text *t, int64_t capacity, sn_error *err)
     return SN_OK;
 }
 
+/* A capacity stops at the least package that holds the tokens. If none does, they stay as many. */
+static int64_t within_a_package(const sn_bank *bank, int64_t tokens, int64_t capacity)
+{
+    const sn_catalogue *catalogue = &bank->context->engine->catalogue;
+    bool held = bank->axis < 0;
+
+    for (size_t i = 0; bank->axis >= 0 && i < catalogue->count; i++) {
+        int64_t most = catalogue->offers[i].extents.items[bank->axis].max;
+
+        if (most >= tokens)
+            held = true, capacity = MIN(capacity, most);
+    }
+    return held ? capacity : tokens;
+}
+
 static sn_status arrange(sn_bank *bank, sn_error *err)
 {
     int64_t capacity, end;
@@ -339,7 +345,7 @@ static sn_status arrange(sn_bank *bank, sn_error *err)
     while (i < bank->capacity_count && bank->capacities[i] < capacity)
         i++;
     if (i < bank->capacity_count)
-        capacity = MAX(capacity, MIN(bank->capacities[i], bank->most));
+        capacity = within_a_package(bank, capacity, bank->capacities[i]);
     bank->report.overflows += i == bank->capacity_count;
     bank->report.peak_tokens = MAX(bank->report.peak_tokens, bank->report.active_tokens);
     bank->report.capacity = (uint64_t)capacity;

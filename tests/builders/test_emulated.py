@@ -36,6 +36,16 @@ def test_a_last_tile_is_moved_back_to_where_its_weight_ends(project, tile):
     check(project, graph, "fp16", "sm_90a", {"tiles": {"sm_90a": {"head": tile}}}, rows=11)
 
 
+@pytest.mark.parametrize("rows, launches", [(5, 2), (37, 1)])
+def test_products_may_be_parted_for_some_of_a_range(project, rows, launches):
+    nodes = [graphs.linear(out, "x", width, 64) for out, width in (("k", 64), ("v", 96))]
+    graph = graphs.graph(["rows"], {"x": ["rows", 64]}, nodes, ["k", "v"])
+    entry = {"tiles": {"sm_90a": {"k": {"8": "apart", "64": "64x32 s4"}}}}
+    entry["matrix"] = {"rows": "1-64", "dtype": "fp16", "arch": "sm_90a"}
+    listed = check(project, graph, "fp16", "sm_90a", entry, rows=rows)["functions"][0]["launches"]
+    assert sum(eval(x["when"].replace("&&", " and "), {"rows": rows}) for x in listed) == launches
+
+
 def test_norms(project):
     check(project, graphs.NORMS, rows=5)
 

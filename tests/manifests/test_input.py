@@ -40,7 +40,7 @@ def test_a_manifest_in_latin_1_is_refused_at_its_line(project):
 
 
 def test_a_long_seed_in_quotes_keeps_its_digits(project):
-    project.manifest({"m": named(matrix={"seed": ["9007199254740993"]})})
+    project.manifest({"m": named(matrix={"seed": ["9007199254740993", 1e18]})})
     assert "9007199254740993" in project.run("list").stdout
 
 

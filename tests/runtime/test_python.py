@@ -159,7 +159,7 @@ def test_a_bank_shares_drops_compacts_and_overflows(out):
     assert place(0) == (8, 7, 2)
 
 
-def test_a_bank_takes_no_capacity_past_the_largest_package(out):
+def test_a_bank_takes_no_capacity_past_a_package_that_holds_its_tokens(out):
     context = load(out, "flood").context()
     bank, prompts = context.bank("text", [16, 64]), np.zeros((2, 3), int)
     bank.set(0, np.ones((20, 40)))

@@ -25,7 +25,7 @@ static const sn_value *whole_of(const sn_value *value)
 
 static void note_use(const sn_value *x, const sn_node *reader, size_t at, void *uses)
 {
-    bool product = reader && sn_node_is(reader, "linear") && at == 1;
+    bool product = sn_node_is(reader, "linear") && at == 1;
 
     ((use *)uses)[whole_of(x)->id].other |= !product && !(is_rows(reader) && !x->producer);
 }

@@ -81,7 +81,7 @@ static void note_use(const sn_value *x, const sn_node *reader, size_t at, void *
 {
     use *own = (use *)uses + sn_value_base(x)->id;
 
-    if (reader && sn_node_is(reader, "reshape"))
+    if (sn_node_is(reader, "reshape"))
         return;
     own->wide |= !reader || !takes_heads(reader, at);
     own->other |= !reader || at || !can_narrow(reader);

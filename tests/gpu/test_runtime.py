@@ -307,7 +307,7 @@ def test_tuning_carries_to_another_machine_and_is_not_repeated(new_project, best
         assert not any(sweep["unusable"] for sweep in sweeps)
         return [sum(not c["cached"] for c in sweep["candidates"]) for sweep in sweeps]
 
-    assert max(timed(3)) == 3
+    assert max(timed(3)) == 4  # q, k and v are also tried apart
     assert max(timed(3)) == 0
     assert max(timed(4)) == 1
     there.write("sn-build.tune", (here.dir / "sn-build.tune").read_text())

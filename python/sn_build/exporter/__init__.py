@@ -105,9 +105,7 @@ def _write_weights(
     """The constants' file also says how the layer swap is to call the package."""
     dtypes = {name: x.dtype for name, x in module.state_dict().items() if torch.is_tensor(x)}
     files = {
-        "model.safetensors": {
-            name: x.to(dtypes.get(name, x.dtype)) for name, x in translator.tensors.items()
-        },
+        "model.safetensors": translator.tensors,
         CONSTANTS: translator.constants or {"constants.none": torch.zeros(1)},
     }
     results = trace.graph.output_node().args[0]
@@ -124,7 +122,7 @@ def _write_weights(
         form["tree"] = pytree.treespec_dumps(trace.program.call_spec.out_spec)
     for file, tensors in files.items():
         save_file(
-            storable(tensors),
+            storable(tensors, dtypes),
             folder / file,
             {"call": json.dumps(form, default=str)} if file == CONSTANTS else None,
         )
@@ -137,6 +135,15 @@ def _check_folder(folder: Path) -> None:
     ours = graph.exists() and _ABOUT in graph.read_text(errors="replace")[:200]
     if folder.exists() and not ours and any(folder.iterdir()):
         raise Error(f"{folder} holds files that are not an earlier export's; name another folder")
+
+
+def _deliver(draft: Path, folder: Path) -> None:
+    """safetensors keeps its files from other users, so they take the mode that the graph got."""
+    mode = (draft / "graph.json").stat().st_mode
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in [*draft.iterdir()]:
+        file.chmod(mode)
+        shutil.move(file, folder / file.name)
 
 
 def export(
@@ -172,4 +179,4 @@ def export(
         (draft / "sn-build.json").write_text(
             readable(_manifest(folder, trace, dtype or half or "bf16")) + "\n"
         )
-        shutil.copytree(draft, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+        _deliver(draft, folder)

@@ -1,5 +1,6 @@
 """Holding a written graph against its module, on the CPU reference."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,16 @@ from .trace import Trace
 TOLERANCE = 1e-3  # relative, in L2; f32 in another order stays well under it
 
 
-def storable(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+def storable(
+    tensors: dict[str, torch.Tensor], dtypes: Mapping[str, torch.dtype] | None = None
+) -> dict[str, torch.Tensor]:
+    """Dense copies, which share no memory; floats take any dtype that is given for their name."""
     return {
-        name: (x if x.is_floating_point() else x.long())
-        .detach()
-        .clone(memory_format=torch.contiguous_format)
+        name: x.detach().to(
+            (dtypes or {}).get(name, x.dtype) if x.is_floating_point() else torch.int64,
+            copy=True,
+            memory_format=torch.contiguous_format,
+        )
         for name, x in tensors.items()
     }
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import math
 import statistics
 import tempfile
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 import torch
 
 DEVICE = "cuda"
-BATCHES, BATCH_SECONDS = 11, 0.05
+TURNS, SETTLING_SECONDS, TIMED_SECONDS = 3, 0.2, 0.25
 
 
 @contextlib.contextmanager
@@ -21,21 +22,28 @@ def turn() -> Iterator[None]:
         yield
 
 
-def batch_ms(step: Callable[[], object], repeats: int) -> float:
+def batch_ms(step: Callable[[], object], untimed: int, timed: int) -> float:
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    step()
-    start.record()
-    for _ in range(repeats):
-        step()
-    end.record()
+    for event, repeats in ((start, untimed), (end, timed)):
+        for _ in range(repeats):
+            step()
+        event.record()
     end.synchronize()
-    return start.elapsed_time(end) / repeats
+    return start.elapsed_time(end) / timed
 
 
-def race_ms(*steps: Callable[[], object], batch_seconds: float = BATCH_SECONDS) -> list[float]:
-    """The median of 11 batches for each. They take turns, so all meet the same clocks and heat."""
-    repeats = [max(1, round(1e3 * batch_seconds / batch_ms(step, 3))) for step in steps]
-    rounds = [[*map(batch_ms, steps, repeats)] for _ in range(BATCHES)]
+def race_ms(*steps: Callable[[], object]) -> list[float]:
+    """The median of each one's turns, at the speed that it keeps up.
+
+    A card at its power limit takes about 0.1 s to find a new load's clock. In shorter turns the
+    step that draws more power would borrow the other's clock, and look up to 15% faster beside it.
+    """
+
+    def take_turn(step: Callable[[], object], ms: float) -> float:
+        return batch_ms(step, *(math.ceil(1e3 * s / ms) for s in (SETTLING_SECONDS, TIMED_SECONDS)))
+
+    guesses = [batch_ms(step, 2, 3) for step in steps]
+    rounds = [[*map(take_turn, steps, guesses)] for _ in range(TURNS)]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 

@@ -112,7 +112,7 @@ def contend(name: str, variant: str, entry: Entry, ready: Any, go: Any, results:
     ready.put((name, variant))
     go.wait()
     with turn():
-        times = race_ms(*steps.values(), batch_seconds=0.03)
+        times = race_ms(*steps.values())
     results.append((name, [*zip(times, steps, strict=True)]))
 
 

@@ -87,9 +87,7 @@ def ranged(out: Path, name: str) -> None:
             sn_build.Model(out, each, weights=weights).context() for each in (name, f"{name}{i}")
         ]
         results = contexts[0].run(inputs)
-        ours, exact = race_ms(
-            *(functools.partial(c.run, inputs, out=results) for c in contexts), batch_seconds=0.01
-        )
+        ours, exact = race_ms(*(functools.partial(c.run, inputs, out=results) for c in contexts))
         report(f"{name} {size}, ranged", ours, exact, "the exact shape", "ms")
 
 

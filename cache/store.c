@@ -324,14 +324,19 @@ sn_status sn_store_add(sn_object *out, sn_store *store, const void *bytes, size_
 sn_status sn_store_link(sn_store *store, const sn_object *object, const char *path, sn_error *err)
 {
     struct stat info;
+    sn_digest known;
     path_text from;
+    bool sound;
 
     locate(&from, store, &object->sha256);
+    /* Root can write through an earlier link, so what was touched since its check stays unknown. */
+    sound = !stat(from.text, &info) && sn_memo_get(&known, store->memo, &info) &&
+            sn_digest_equal(&known, &object->sha256);
     SN_TRY(sn_path_make_parents(path, err));
     /* All links share one mode, so a program needs a copy. */
     if (object->executable || link(from.text, path))
         SN_TRY(sn_file_copy(from.text, path, object->executable ? 0555 : 0444, true, err));
-    if (!stat(path, &info))
+    if (sound && !stat(path, &info))
         sn_memo_put(store->memo, &info, &object->sha256);
     return SN_OK;
 }

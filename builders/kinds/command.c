@@ -174,10 +174,25 @@ static sn_status lay_out_needs(sn_scope *scope, const sn_task *task, const char 
     return SN_OK;
 }
 
+/* They are links to the store's files, whose mode does not stop root from writing them. */
+static sn_status check_needs(const sn_task *task, sn_error *err)
+{
+    const sn_artifact *artifact = task->item->artifact;
+
+    for (size_t i = 0; i < artifact->need_count; i++)
+        if (sn_tree_check(task->build->store,
+                          &sn_build_item(task->build, artifact->needs[i])->object, NULL))
+            return sn_fail(err, SN_ERR_FAILED,
+                           "{artifact:%s} changed while the command ran; it may only be read",
+                           artifact->needs[i]->model->name);
+    return SN_OK;
+}
+
 static sn_status run_in(sn_object *out, const sn_task *task, const char *folder, sn_error *err)
 {
     sn_process process = {.folder = task->build->manifest->folder};
     sn_scope scope = task->scope;
+    sn_status st;
 
     scope.output =
         sn_arena_printf(task->arena, "%s/%s", folder, sn_path_name(task->item->artifact->file));
@@ -188,7 +203,9 @@ static sn_status run_in(sn_object *out, const sn_task *task, const char *folder,
         SN_TRY(choose_card(&process.env, task, err));
     SN_TRY(check_toolchain(task, process, err));
     process.args = sn_template_list(task->arena, &scope, sn_task_get(task, "command"));
-    SN_TRY(sn_build_spawn(task->build, &process, task->arena, err));
+    st = sn_build_spawn(task->build, &process, task->arena, err);
+    SN_TRY(check_needs(task, err));
+    SN_TRY(st);
     if (access(scope.output, F_OK))
         return sn_fail(err, SN_ERR_FAILED, "%s exited with 0, but wrote nothing at {output}%s%s",
                        process.args.items[0], *process.output ? ":\n" : "", process.output);

@@ -2,6 +2,7 @@
  * The output folder. All is staged inside it first, and then goes in by rename. Wherever a build
  * stops, each file that the index lists is as it says.
  */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -31,6 +32,8 @@ typedef struct placing {
     sn_arena *arena;
     parcel *parcels;
     size_t count;
+    sn_map owned; /* the files that the old index lists */
+    bool resumed; /* the last build was stopped while it moved files */
     cJSON *pending;
     sn_error *err;
 } placing;
@@ -108,8 +111,7 @@ static void for_files(const sn_index *index, void (*visit)(const placing *, sn_m
 
 static void list_file(const placing *p, sn_map *listed, const char *file)
 {
-    for (const char *name = file; strcmp(name, ".") != 0; name = sn_path_folder(p->arena, name))
-        *sn_map_slot(listed, p->arena, name) = listed;
+    *sn_map_slot(listed, p->arena, file) = listed;
 }
 
 static void drop_file(const placing *p, sn_map *listed, const char *file)
@@ -134,8 +136,14 @@ static sn_status stage(placing *p, sn_stamp stamp, const char *stem, bool placed
     added->stamped = old && sn_digest_equal(&old->recipe, &stamp.recipe) &&
                      sn_object_equal(&old->object, &stamp.object) &&
                      old->compiled == stamp.compiled && !strcmp(old->compiler, stamp.compiler);
-    if (added->stamped || (placed && sn_judge_file(build, p->arena, stamp.file, &stamp.object)))
+    if (added->stamped)
         return SN_OK;
+    if (placed && sn_judge_file(build, p->arena, stamp.file, &stamp.object)) {
+        if (!p->owned.count || (sn_map_get(&p->owned, stamp.file) && !p->resumed))
+            return SN_OK;
+        /* It may lie inside a folder that is about to go. */
+        SN_TRY(sn_build_stock(build, p->arena, &stamp.object, stamp.file, p->err));
+    }
     added->staged = sn_arena_printf(p->arena, "%s/" STAGING "/%zu", build->out, p->count);
     return sn_tree_link(build->store, &stamp.object, added->staged, p->err);
 }
@@ -230,12 +238,30 @@ static bool is_settled(const sn_build *build, const sn_digest *digest)
     return stamp && sn_digest_equal(&stamp->recipe, digest);
 }
 
+/* Whether the old index lists it, a folder above it, or all that is in it. */
+static bool is_owned(const placing *p, const char *file)
+{
+    const struct dirent *entry;
+    bool owned;
+    DIR *folder;
+
+    for (const char *name = file; strcmp(name, ".") != 0; name = sn_path_folder(p->arena, name))
+        if (sn_map_get(&p->owned, name))
+            return true;
+    if (!(folder = opendir(sn_path_join(p->arena, p->build->out, file))))
+        return false;
+    for (owned = true; owned && (entry = readdir(folder));)
+        owned = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
+                is_owned(p, sn_path_join(p->arena, file, entry->d_name));
+    closedir(folder);
+    return owned;
+}
+
 /* What the index does not list, or an index that is some other program's, is not ours to replace.
  */
 static sn_status check_owner(const placing *p, const sn_index *old)
 {
     const char *path = sn_path_join(p->arena, p->build->out, SN_INDEX_FILE);
-    sn_map listed = {0};
     const sn_json *doc;
     struct stat info;
 
@@ -243,15 +269,15 @@ static sn_status check_owner(const placing *p, const sn_index *old)
         !sn_json_get(doc->root, "artifacts"))
         return sn_fail(p->err, SN_ERR_FAILED,
                        "%s is not sn-build's; move it, or choose another --out", path);
-    for_files(old, list_file, p, &listed);
+
     for (const parcel *each = p->parcels; each < p->parcels + p->count; each++)
-        if (each->staged && !sn_map_get(&listed, each->stamp.file) &&
-            !sn_map_get(&p->build->stamps, each->stamp.file) &&
+        if (each->staged && !sn_map_get(&p->build->stamps, each->stamp.file) &&
             !fstatat(p->build->out_fd, each->stamp.file, &info, 0) &&
+            !is_owned(p, each->stamp.file) &&
             !sn_judge_file(p->build, p->arena, each->stamp.file, &each->stamp.object))
             return sn_fail(p->err, SN_ERR_FAILED,
-                           "sn-build did not put %s/%s there; move it, or choose another --out",
-                           p->build->out, each->stamp.file);
+                           "sn-build did not put %s%s/%s there; move it, or choose another --out",
+                           S_ISDIR(info.st_mode) ? "all of " : "", p->build->out, each->stamp.file);
     return SN_OK;
 }
 
@@ -298,6 +324,8 @@ static sn_status place(placing *p, const sn_digest *digest)
         return st;
     if (st)
         old = (sn_index){old.name};
+    for_files(&old, list_file, p, &p->owned);
+    p->resumed = old.pending != NULL;
     SN_TRY(stage_all(p));
     SN_TRY(check_owner(p, &old));
     if (old.count && build->whole && strcmp(old.name, build->name) != 0)
@@ -307,10 +335,12 @@ static sn_status place(placing *p, const sn_digest *digest)
     index = merge(p, &old);
     for_files(&index, list_file, p, &listed);
     SN_TRY(write_interim(p, index, &old, &listed));
+    /* These go first, as a file's name may now be a folder's, or the reverse. */
+    for_files(&old, drop_file, p, &listed);
     for (size_t i = 0; i < p->count; i++)
         if (p->parcels[i].staged)
             SN_TRY(move_in(p, &p->parcels[i]));
-    for_files(&old, drop_file, p, &listed);
+
     SN_TRY(sn_index_write(build->out, &index, p->err));
     *SN_PUSH(p->arena, p->parcels, p->count) =
         (parcel){{SN_INDEX_FILE, 0, *digest, {*digest}, false, ""}, ""};

@@ -1,13 +1,18 @@
 """What a PyTorch module computes with besides its weights, which a package knows nothing of."""
 
+import enum
+import functools
+import hashlib
+import inspect
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 # Attributes that differ among layers that do the same thing.
-_INCIDENTAL = re.compile(r"^_|^training$|(^|_)(idx|index|id|number|name)$")
+_INCIDENTAL = re.compile(r"^_|^(training|forward)$|(^|_)(idx|index|id|number|name)$")
 _DROPS = re.compile(r"^p$|drop")
+_CONTENT, _HOOKED = "the content of ", "hooked"
 
 
 def _parts(module: Any) -> Iterator[tuple[str, Any]]:
@@ -15,23 +20,51 @@ def _parts(module: Any) -> Iterator[tuple[str, Any]]:
         yield path or "the layer", part
 
 
-def makeup_of(module: Any) -> dict[str, str]:
-    """Each submodule's class, the names of its parameters, and its plain settings."""
-    made = {}
+def _setting(x: Any) -> str | None:
+    """Words for a plain value, a function or a collection of those; None for anything else."""
+    if x is None or isinstance(x, int | float | str | enum.Enum):
+        return repr(x)
+    if isinstance(x, functools.partial):
+        return _setting((x.func, x.args, x.keywords))
+    if isinstance(x, tuple | list | dict):
+        parts = [*map(_setting, x.items() if isinstance(x, dict) else x)]
+        return None if None in parts else f"({', '.join(map(str, parts))})"
+    if inspect.isfunction(x) and x.__name__ == "<lambda>":
+        return f"the lambda at line {x.__code__.co_firstlineno}"
+    return x.__name__ if inspect.isroutine(x) else None
+
+
+def _content(module: Any, name: str) -> str:
+    x = functools.reduce(lambda owner, word: getattr(owner, word, None), name.split("."), module)
+    if not sys.modules["torch"].is_tensor(x):
+        return ""
+    return hashlib.sha256(x.detach().cpu().double().numpy().tobytes()).hexdigest()[:12]
+
+
+def makeup_of(module: Any, folded: Iterable[str]) -> dict[str, str]:
+    """Each submodule's class, the names of its parameters, and its plain settings.
+
+    `folded` names the tensors whose values went into the graph.
+    """
+    made = {_CONTENT + name: _content(module, name) for name in folded}
+    if module._forward_hooks or module._forward_pre_hooks:
+        made[_HOOKED] = "yes"
     for path, part in _parts(module):
         made[f"the class of {path}"] = type(part).__name__
         made[f"the parameters of {path}"] = " ".join(
             sorted(dict(part.named_parameters(recurse=False)))
         )
         for name, x in vars(part).items():
-            if isinstance(x, int | float | str) and not _INCIDENTAL.search(name):
-                made[f"{name} of {path}"] = repr(x)
+            if not _INCIDENTAL.search(name) and (words := _setting(x)):
+                made[f"{name} of {path}"] = words
     return made
 
 
 def differences(module: Any, exported: Mapping[str, str]) -> Iterator[str]:
     """From the makeup of the module that a package was exported from."""
-    own = makeup_of(module)
+    if _HOOKED in exported:
+        yield "the layer was exported with a hook, which the package would run again"
+    own = makeup_of(module, [k.removeprefix(_CONTENT) for k in exported if k.startswith(_CONTENT)])
     for key in {**exported, **own}:
         if own.get(key) != exported.get(key) and (key in exported or key.startswith("the class")):
             now, then = (each.get(key) or "absent" for each in (own, exported))

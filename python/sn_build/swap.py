@@ -62,18 +62,13 @@ class _Unfit(Exception):
     """This call does not suit the package, though a later one may."""
 
 
-def _refuse(reasons: Iterable[str]) -> None:
-    for reason in reasons:
-        raise _Unfit(reason)
-
-
 def _tensors_of(parts: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     tensor = _torch().Tensor
     return {
         f"{path}.{name}".removeprefix("."): x
         for path, part in parts
         for name, x in (vars(part) | part._buffers | part._parameters).items()
-        if isinstance(x, tensor) and x.is_floating_point()
+        if isinstance(x, tensor)
     }
 
 
@@ -92,7 +87,7 @@ class _Layer:
         self.patched = "forward" in vars(module)
         self.signature = inspect.signature(self.original)
         self.failure: str | None = None
-        self.weights: Weights | None = None
+        self.bound: Weights | str = ""  # or why the package does not suit this layer
         self.bound_to: object = None
         module.forward = functools.update_wrapper(self, self.original, updated=())
 
@@ -147,27 +142,27 @@ class _Layer:
     def bind(self, model: Model, tensors: dict[str, Any], exported: Exported | None) -> Weights:
         """Again if they move or change, as the package may have made others from them."""
         key = [(x.data_ptr(), x.is_inference() or x._version) for x in tensors.values()]
-        if self.weights is None or key != self.bound_to:
-            names = {name for weight in model.description["weights"] for name in weight["names"]}
-            _refuse(
-                differences(self.module, exported.makeup)
-                if exported and exported.makeup
-                else extras(self.module, names)
-            )
-            wide = {
-                weight["names"][0]
-                for weight in model.description["weights"]
-                if weight["dtype"] == "fp32"
-            }
-            source = {
-                name: x.detach().float() if name in wide else x.detach()
-                for name, x in tensors.items()
-            }
-            self.weights = model.weights(
-                [source, exported.path] if exported else source, aliases=self.aliases
-            )
+        if key != self.bound_to:
+            self.bound = self.objection(model, exported) or self.weights(model, tensors, exported)
             self.bound_to = key
-        return self.weights
+        if isinstance(self.bound, str):
+            raise _Unfit(self.bound)
+        return self.bound
+
+    def objection(self, model: Model, exported: Exported | None) -> str | None:
+        if exported and exported.makeup:
+            return next(differences(self.module, exported.makeup), None)
+        names = {name for weight in model.description["weights"] for name in weight["names"]}
+        return next(extras(self.module, names), None)
+
+    def weights(self, model: Model, tensors: dict[str, Any], exported: Exported | None) -> Weights:
+        wide = {w["names"][0] for w in model.description["weights"] if w["dtype"] == "fp32"}
+        source = {
+            name: x.detach().float() if name in wide else x.detach()
+            for name, x in tensors.items()
+            if x.is_floating_point()
+        }
+        return model.weights([source, exported.path] if exported else source, aliases=self.aliases)
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         torch, call = _torch(), Call(args, kwargs)
@@ -179,7 +174,8 @@ class _Layer:
             raise _Unfit("the call has no tensor")
         if torch.is_grad_enabled() and any(x.requires_grad for x in (*arrays, *tensors.values())):
             raise _Unfit("gradients are on; call it under torch.no_grad()")
-        _refuse(side_effects(parts))
+        if effect := next(side_effects(parts), None):
+            raise _Unfit(effect)
         model, exported = self.swap.model_on(arrays[0].device)
         inputs = given if self.inputs else self.named_inputs(call, exported)
         weights = self.bind(model, tensors, exported)

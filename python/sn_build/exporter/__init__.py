@@ -81,21 +81,30 @@ def _graph(module: torch.nn.Module, trace: Trace, translator: Translator) -> dic
     } | listing.write()
 
 
-def _manifest(folder: Path, trace: Trace, dtype: str) -> dict[str, Any]:
-    """What was added to an earlier export's manifest stays."""
-    path = folder / "sn-build.json"
+def _earlier(folder: Path, name: str) -> dict[str, Any]:
+    """A file of an earlier export; empty if there is none."""
+    try:
+        return dict(json.loads((folder / name).read_text("utf-8-sig")))
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise Error(f"{folder / name}: {error}") from None
+
+
+def _manifest(folder: Path, trace: Trace, dtype: str | None, usual: str) -> dict[str, Any]:
+    """What was added to an earlier export's manifest stays, and so do the sizes that were set."""
     name = re.sub(r"[^\w+.-]|^[.-]", "_", folder.resolve().name, flags=re.ASCII)
-    manifest: dict[str, Any] = (
-        json.loads(path.read_text("utf-8-sig")) if path.exists() else {"name": name, "version": "1"}
-    )
+    manifest = _earlier(folder, "sn-build.json") or {"name": name, "version": "1"}
     entry = manifest.setdefault("models", {}).setdefault("model", {})
-    arch = entry.get("matrix", {}).get("arch", ["sm_80", "sm_90a"])
-    axes = {a.name: [a.example, {"min": a.least, "max": a.most}] for a in trace.axes.values()}
-    entry.update(
-        graph="graph.json",
-        weights="model.safetensors.index.json",
-        matrix=axes | {"dtype": [dtype], "arch": arch},
-    )
+    old, ranges = entry.get("matrix", {}), _earlier(folder, "graph.json").get("axes", {})
+    matrix: dict[str, Any] = {}
+    for axis in trace.axes.values():
+        sizes = old.get(axis.name)
+        own = sizes is None or (isinstance(sizes, list) and sizes[1:] == [ranges.get(axis.name)])
+        matrix[axis.name] = [axis.example, {"min": axis.least, "max": axis.most}] if own else sizes
+    matrix["dtype"] = [dtype] if dtype else old.get("dtype", [usual])
+    matrix["arch"] = old.get("arch", ["sm_80", "sm_90a"])
+    entry.update(graph="graph.json", weights="model.safetensors.index.json", matrix=matrix)
     return manifest
 
 
@@ -116,7 +125,7 @@ def _write_weights(
             for name, x in zip(trace.output_names, results, strict=True)
         ],
         "tree": None,
-        "makeup": makeup_of(module),
+        "makeup": makeup_of(module, sorted(translator.prober.read)),
     }
     with contextlib.suppress(NotImplementedError):  # a class that was registered with no name
         form["tree"] = pytree.treespec_dumps(trace.program.call_spec.out_spec)
@@ -151,7 +160,7 @@ def export(
     example_inputs: Any,
     folder: Path,
     dynamic_shapes: Any,
-    dtype: str | None,
+    dtype: Any,
 ) -> None:
     _check_folder(folder)
     given = _as_call(example_inputs)
@@ -160,6 +169,7 @@ def export(
     with torch.no_grad(), tempfile.TemporaryDirectory() as scratch:
         twin, draft = _stand_in(module), Path(scratch)
         trace = Trace(twin, call, dynamic_shapes)
+        manifest = _manifest(folder, trace, _TAGS.get(dtype, dtype), half or "bf16")
         tidy(trace.graph)
         prober = Prober(trace)
         Recogniser(prober).run()
@@ -176,7 +186,5 @@ def export(
         (draft / "graph.json").write_text(readable(_graph(module, trace, translator)) + "\n")
         _write_weights(draft, module, trace, translator)
         save_file(check(draft, twin, call, trace), draft / "example.safetensors")
-        (draft / "sn-build.json").write_text(
-            readable(_manifest(folder, trace, dtype or half or "bf16")) + "\n"
-        )
+        (draft / "sn-build.json").write_text(readable(manifest) + "\n")
         _deliver(draft, folder)

@@ -17,6 +17,17 @@ from .trace import Trace
 TOLERANCE = 1e-3  # relative, in L2; f32 in another order stays well under it
 
 
+class InF32(torch.overrides.TorchFunctionMode):
+    """A cast to 16 bits by name gives f32 instead, like all else in the module's copy."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def wide(x: Any) -> Any:
+            return torch.float32 if x is torch.float16 or x is torch.bfloat16 else x
+
+        func = torch.Tensor.float if func in (torch.Tensor.half, torch.Tensor.bfloat16) else func
+        return func(*map(wide, args), **{name: wide(x) for name, x in (kwargs or {}).items()})
+
+
 def storable(
     tensors: dict[str, torch.Tensor], dtypes: Mapping[str, torch.dtype] | None = None
 ) -> dict[str, torch.Tensor]:
@@ -47,7 +58,8 @@ def results_of(
 ) -> dict[str, torch.Tensor]:
     fresh = {id(trace.examples[name]): x.clone() for name, x in inputs.items()}
     args, kwargs = pytree.tree_map(lambda x: fresh.get(id(x), x), (call.args, call.kwargs))
-    results = pytree.tree_leaves(module(*args, **kwargs))
+    with InF32():
+        results = pytree.tree_leaves(module(*args, **kwargs))
     return {name: x for name, x in zip(trace.output_names, results, strict=True) if name}
 
 
@@ -90,12 +102,16 @@ def compare(
 
 
 def check(folder: Path, module: Any, call: Call, trace: Trace) -> dict[str, torch.Tensor]:
-    """At the example's sizes, whose inputs and results it gives, and at two others."""
+    """At the example's sizes, whose inputs and results it gives, at two others, and wherever
+    the trace may have taken a branch that the module would not.
+    """
     example = trace.axes.point("example")
     wanted = results_of(module, call, trace, trace.examples)
     compare(folder, trace, example, trace.examples, wanted)
     larger = {symbol: min(axis.most, axis.example + 1) for symbol, axis in trace.axes.items()}
-    for point in (trace.axes.point("least"), larger) if example else ():
+    doubted = filter(None, map(trace.axes.against, sorted(trace.assumptions(), key=str)))
+    others = {tuple(each.values()): each for each in (trace.axes.point("least"), larger, *doubted)}
+    for point in others.values() if example else ():
         inputs = resized(trace, point)
         try:
             results = results_of(module, call, trace, inputs)

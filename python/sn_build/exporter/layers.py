@@ -337,15 +337,23 @@ def attention(
         q.rank not in (2, 3, 4)
         or q.shape[-1] != v.shape[-1]
         or not isinstance(q.shape[-1], int)
+        or (q.rank == 4 and not isinstance(q.shape[1], int))
         or (q.shape[-1] > WIDEST_HEAD and (causal or keys))
     ):
         return spelled_attention(d, q, k, v, keys, bias, causal, scale)
-    q, k, v = (d.with_rank(x, 4) for x in (q, k, v))
+    batched = q.rank == 3 and not isinstance(q.shape[0], int)  # a number of heads must be fixed
+
+    def with_heads(x: Tensor) -> Tensor:
+        if batched and x.rank == 3:
+            return d.reshape(x, [x.shape[0], 1, *x.shape[1:]])
+        return d.with_rank(x, 4)
+
+    q, k, v = map(with_heads, (q, k, v))
     inputs = [
         d.dense(d.expand(x, [q.shape[0], *x.shape[1:]]).moved(1, 2), "model") for x in (q, k, v)
     ]
     if bias:
-        bias = d.unspread(d.with_rank(bias, 4))
+        bias = d.unspread(with_heads(bias))
         bias = d.expand(bias, [*bias.shape[:3], k.shape[2]])
     more = [optional(d, keys, "i64"), None, optional(d, bias)][: 3 if bias else bool(keys)]
     attributes = {"scale": scale} | ({"causal": True} if causal else {})

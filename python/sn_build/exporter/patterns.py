@@ -215,25 +215,34 @@ class Recogniser:
         point = None if inputs is None or len(inputs) > 1 else self.prober.telling_point(mask)
         if inputs is None or point is None or len(shape(mask)) not in (2, 4):
             return None
-        given, wanted = {}, torch.ones((), dtype=torch.bool)
-        for keys in inputs:
-            example = self.prober.trace.examples[self.prober.trace.inputs[keys]]
-            if example.is_floating_point() or shape(keys) != (shape(mask)[0], shape(mask)[-1]):
-                return None
-            sides = [at(size, point) for size in shape(keys)]
-            dice = torch.Generator().manual_seed(0)
-            given[keys] = torch.randint(2 if example.max() <= 1 else 4, sides, generator=dice).to(
-                example.dtype
-            )
-            wanted = given[keys][:, None, None] != 0
-        if (seen := self.seen_keys(mask, point, given)) is None:
+        if not inputs:
+            causal = self.causality(mask, self.seen_keys(mask, point, {}), True)
+            return None if causal is None else (causal, None)
+        keys = inputs[0]
+        example = self.prober.trace.examples[self.prober.trace.inputs[keys]]
+        if example.is_floating_point() or shape(keys) != (shape(mask)[0], shape(mask)[-1]):
             return None
+        dice, forms = torch.Generator().manual_seed(0), set()
+        given = torch.randint(2, [at(size, point) for size in shape(keys)], generator=dice)
+        for value in (0, 1, *self.prober.telling_values(mask)):
+            given[0, 0] = value
+            typed = given.to(example.dtype)
+            seen = self.seen_keys(mask, point, {keys: typed})
+            # Arithmetic such as (1 - mask) * lowest has a meaning only for 0 and 1.
+            if seen is not None or value in (0, 1) or example.max() > 1:
+                forms.add(self.causality(mask, seen, typed[:, None, None] != 0))
+        causal = forms.pop()
+        return None if causal is None or forms else (causal, keys)
+
+    def causality(self, mask: Node, seen: torch.Tensor | None, shown: Any) -> bool | None:
+        """Whether a mask that hides all but `shown` hides later keys too; None if it does else."""
+        if seen is None:
+            return None
+        if (seen == shown).all():
+            return False
+        earlier = torch.ones(seen.shape[-2:], dtype=torch.bool).tril()
         square = shape(mask)[-1] == shape(mask)[-2]
-        for causal in (False, True)[: 1 + square]:
-            allowed = torch.ones(seen.shape[-2:], dtype=torch.bool).tril() if causal else True
-            if (seen == (wanted & allowed)).all():
-                return causal, inputs[0] if inputs else None
-        return None
+        return True if square and (seen == (shown & earlier)).all() else None
 
     def scalar_of(self, node: Any) -> float:
         """NaN unless it is one number."""

@@ -8,7 +8,8 @@ from torch.fx import Node, map_arg
 from .sizes import Point, at, shape_of
 from .trace import Trace
 
-MOST_ELEMENTS = 1 << 27
+MOST_ELEMENTS, MOST_VALUES = 1 << 27, 16
+COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge", "isin"}
 # These take only a shape from their first argument.
 SHAPED_LIKE = {"full_like", "empty_like"}
 
@@ -33,6 +34,7 @@ def operands(node: Node) -> list[Node]:
 class Prober:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
+        self.read: set[str] = set()  # the module's tensors whose values were looked at
         self._sources: dict[Node, frozenset[Node]] = {}
         for node in trace.graph.nodes:
             self.sources(node)
@@ -95,6 +97,17 @@ class Prober:
             point[symbol] = max(axis.least, min(axis.most, wanted))
         return point if self.fits(node, point) else None
 
+    def telling_values(self, node: Node) -> set[int]:
+        """Whole numbers but 0 and 1, on both sides of each that an input is compared with."""
+        named = {1}
+        for each in self.ancestry(node):
+            if op_of(each) in COMPARISONS and not self.is_free(each):
+                named |= {int(x) for x in each.args if type(x) in (int, float) and abs(x) < 2**31}
+                for other in filter(self.is_free, operands(each)):
+                    values = self.run(other, self.trace.axes.point("example")).unique()
+                    named |= {int(x) for x in values[:MOST_VALUES] if abs(x) < 2**31}
+        return {x + step for x in named for step in (0, 1)} - {0, 1}
+
     def run(self, node: Node, point: Point, given: dict[Node, Any] | None = None) -> Any:
         known = dict(given or {})
 
@@ -106,6 +119,7 @@ class Prober:
         def compute(each: Node) -> Any:
             fake = each.meta.get("val")
             if each in self.trace.held:
+                self.read.add(self.trace.held[each].name)
                 return self.trace.held[each].tensor
             if is_size(each):
                 kind = {torch.SymFloat: float, torch.SymBool: bool}.get(type(fake), int)

@@ -8,6 +8,7 @@ import torch
 
 Size: TypeAlias = Any  # an int, or an expression of the axes' symbols
 Point: TypeAlias = dict[Any, int]  # a value for each symbol
+NEAR = 65
 
 
 class Unsupported(Exception):
@@ -53,6 +54,18 @@ class Axes(dict[Any, Axis]):
                 }
             )
         return [at(size, point) for point in points]
+
+    def against(self, condition: Any) -> Point | None:
+        """Small sizes at which it is false, sought along each axis and at the numbers it names."""
+        named = {abs(int(n)) + step for n in condition.atoms(sympy.Integer) for step in (-1, 0, 1)}
+        for symbol in sorted(condition.free_symbols, key=str):
+            axis = self[symbol]
+            near = range(axis.least, axis.least + NEAR)
+            for size in sorted({*near, *named, *(axis.example << n for n in range(12))}):
+                point = self.point("example") | {symbol: size}
+                if axis.least <= size <= axis.most and not condition.xreplace(point):
+                    return point
+        return None
 
     def same(self, a: Size, b: Size) -> bool:
         return a == b or not any(self.samples(a - b))

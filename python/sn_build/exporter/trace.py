@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import itertools
 import re
 from typing import Any
 
@@ -22,6 +23,9 @@ _WHOLE += ["group_norm", "instance_norm", "silu"]
 _BROKEN = ["upsample_nearest1d", "upsample_nearest2d", "upsample_linear1d", "upsample_bilinear2d"]
 # The ends of ranges that were given none.
 _MOST_BATCH, _MOST_OTHER = 256, 4096
+# These mean something else in a manifest.
+_RESERVED = {"dims", "dtype", "arch", "exclude", "name", "model", "version", "stem", "file"}
+_RESERVED |= {"output", "artifact"}
 
 
 @dataclasses.dataclass
@@ -58,6 +62,15 @@ class Trace:
         results = self.graph.output_node().args[0]
         return {name: node for name, node in zip(self.output_names, results, strict=True) if name}
 
+    def assumptions(self) -> set[Any]:
+        """What held for the example's sizes where the code asked, which Dim.AUTO lets pass."""
+        found = set()
+        for node in self.inputs:
+            env = node.meta["val"].fake_mode.shape_env
+            for each in itertools.chain(env.guards, *env.deferred_runtime_asserts.values()):
+                found.add(env.replace(each.expr))
+        return {each for each in found if set() < each.free_symbols <= self.axes.keys()}
+
     def _read_inputs(self, call: Call) -> None:
         program, given = self.program, iter(pytree.tree_leaves((call.args, call.kwargs)))
         names = {id(x): name for name, x in self.examples.items()}
@@ -82,7 +95,8 @@ class Trace:
                     word = getattr(getattr(dim, "root", dim), "__name__", None)
                     taken = [axis.name for axis in axes.values()]
                     word = word or (f"{name}_{i}" if i or "batch" in taken else "batch")
-                    axes[symbol] = self._axis(re.sub(r"\W", "_", word), symbol, node)
+                    word = re.sub(r"\W", "_", f"{word}_size" if word in _RESERVED else word)
+                    axes[symbol] = self._axis(word, symbol, node)
         sizes = {size for node in self.graph.nodes for size in _sizes_of(node)}
         for symbol, axis in axes.items():
             own = [size for size in sizes if size.free_symbols <= axes.keys()]

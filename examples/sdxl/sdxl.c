@@ -175,20 +175,23 @@ int main(int argc, char **argv)
                                         "vae"};
     static tensors encoded[2], prompt, picture;
     static part parts[5];
-    long height, width;
+    long height, width, steps;
     sn_tensor latents;
 
     if (argc <= FIRST_ID || argc > FIRST_ID + TOKENS)
         errx(2, "usage: sdxl FOLDER HEIGHT WIDTH STEPS FILE ID..., with at most %d ids", TOKENS);
     height = strtol(argv[2], NULL, 10), width = strtol(argv[3], NULL, 10);
+    steps = strtol(argv[4], NULL, 10);
+    if (height < 8 || width < 8 || height % 8 || width % 8 || steps < 1)
+        errx(2, "the height and width must be multiples of 8, and the steps above 0");
     for (int i = 0; i < 5; i++)
         parts[i] = open_part(argv[1], names[i]);
     for (int i = 0; i < 2; i++)
         encode(&encoded[i], parts[i], argv + FIRST_ID, argc - FIRST_ID, i);
     prepare(&prompt, parts[2], encoded, (float)height, (float)width);
-    latents = denoise(parts[2], parts[3], &prompt,
-                      zeros((sn_tensor){"noise", SN_F32, 4, {1, 4, height / 8, width / 8}}),
-                      (int)strtol(argv[4], NULL, 10));
+    latents =
+        denoise(parts[2], parts[3], &prompt,
+                zeros((sn_tensor){"noise", SN_F32, 4, {1, 4, height / 8, width / 8}}), (int)steps);
     call(&picture, false, parts[4], NULL, &latents, 1);
     write_png(argv[5], picture.items);
     return 0;

@@ -5,7 +5,10 @@ python sdxl.py "A lighthouse at dawn, oil on canvas"
 """
 
 import argparse
+import json
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,7 +27,7 @@ def open_parts(out: str, **options: Any) -> dict[str, sn_build.Context]:
 
 
 def encode(parts: dict[str, sn_build.Context], ids: list[Any], negative: bool) -> dict[str, Any]:
-    """Each encoder's ids are the negative prompt, which if empty is zeros, and the prompt."""
+    """Each encoder's ids are the negative prompt and the prompt. No `negative` means zeros."""
     first, second = (parts[part](input_ids=own) for part, own in zip(PARTS, ids, strict=False))
     states = np.concatenate([each["penultimate_hidden_state"] for each in (first, second)], -1)
     states[0] *= negative
@@ -39,13 +42,16 @@ def draw(
     steps: int,
     guidance: float,
 ) -> NDArray[np.float32]:
-    """The picture, from -1 to 1. Until it is done, nothing comes back to the host."""
+    """The picture, from -1 to 1. Until it is done, nothing comes back to the host.
+
+    As in diffusers, guidance of 1 or less takes the prompt alone.
+    """
     unet, scheduler, size = parts["unet"], parts["scheduler"], [8 * n for n in noise.shape[2:]]
     prompt = unet.run(
         prompt | {"time_ids": [[*size, 0, 0, *size]] * 2}, function="prompt", keep=True
     )
     state = scheduler.run({"noise": noise, "steps": [steps]}, function="start", keep=True)
-    settings, noise_pred = {"steps": [steps], "guidance": [guidance]}, None
+    settings, noise_pred = {"steps": [steps], "guidance": [max(guidance, 1)]}, None
     for _ in tqdm(range(steps), unit="step"):
         given = {name: state[name] for name in ("sample", "timestep")}
         noise_pred = unet.run(prompt | given, function="step", out=noise_pred, keep=True)
@@ -65,6 +71,14 @@ def tokenize(source: str, texts: list[str]) -> list[Any]:
     ]
 
 
+def wants_zeros(source: str) -> bool:
+    """Whether the pipeline takes zeros for an empty negative prompt, and not its encoding."""
+    from transformers.utils import cached_file
+
+    index = json.loads(Path(str(cached_file(source, "model_index.json"))).read_bytes())
+    return bool(index.get("force_zeros_for_empty_prompt", True))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prompt")
@@ -73,15 +87,22 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=20)
     parser.add_argument("--guidance", type=float, default=5)
     parser.add_argument("--seed", type=int)
-    parser.add_argument("--tokenizers", default="stabilityai/stable-diffusion-xl-base-1.0")
+    parser.add_argument(
+        "--tokenizers",
+        default="stabilityai/stable-diffusion-xl-base-1.0",
+        help="the pipeline's folder or Hub name",
+    )
     parser.add_argument("--output", default="picture.png")
     args = parser.parse_args()
+    sides = [int(side) for side in re.findall(r"\d+", args.dims)]
+    if len(sides) != 2 or any(side % 8 for side in sides) or args.steps < 1:
+        parser.error("--dims takes two multiples of 8, and --steps a number above 0")
     with ThreadPoolExecutor() as pool:
         ids = pool.submit(tokenize, args.tokenizers, [args.negative, args.prompt])
         parts = open_parts("sn-out", cpu_fallback=True)
-    shape = [1, 4, *(int(side) // 8 for side in args.dims.split("x"))]
+    shape = [1, 4, *(side // 8 for side in sides)]
     noise = np.random.default_rng(args.seed).standard_normal(shape, np.float32)
-    prompt = encode(parts, ids.result(), bool(args.negative))
+    prompt = encode(parts, ids.result(), bool(args.negative) or not wants_zeros(args.tokenizers))
     image = draw(parts, prompt, noise, args.steps, args.guidance)[0].astype(np.float32)
     pixels = np.rint(127.5 * (image.clip(-1, 1) + 1)).astype(np.uint8)
     Image.fromarray(pixels.transpose(1, 2, 0)).save(args.output)

@@ -124,6 +124,8 @@ def test_the_example_draws_what_the_pipeline_does(project, repo_root):
     prompt = example.encode(parts, [IDS.numpy()] * 2, True)
     got = example.draw(parts, prompt, noise.numpy(), 4, 5)
     assert error(got, diffusion.run_pipeline(project.pipeline, prompt, noise, 4)) < 1e-4
+    unguided = [example.draw(parts, prompt, noise.numpy(), 1, guidance) for guidance in (0, 1)]
+    assert np.array_equal(*unguided) and example.wants_zeros(project.dir / "tiny xl")
 
 
 def test_the_c_example_draws_the_same_on_the_kernels(project, build_dir):

@@ -8,6 +8,14 @@
 static const sn_scheme *const schemes[] = {&sn_scheme_file, &sn_scheme_http, &sn_scheme_https,
                                            &sn_scheme_s3, &sn_scheme_hub};
 
+bool sn_scheme_is_literal(const char *url)
+{
+    for (size_t i = 0; i < SN_COUNT(schemes); i++)
+        if (sn_url_has_scheme(url, schemes[i]->name))
+            return schemes[i]->literal;
+    return !sn_url_is_remote(url);
+}
+
 sn_status sn_scheme_find(const sn_scheme **out, sn_arena *arena, const char *url, sn_error *err)
 {
     for (size_t i = 0; i < SN_COUNT(schemes); i++)

@@ -22,10 +22,13 @@ typedef struct sn_scheme {
     sn_status (*put)(sn_upload *upload, sn_arena *arena, sn_net *net, sn_address to, sn_error *err);
     sn_status (*put_all)(sn_upload *uploads, size_t count, sn_arena *arena, sn_net *net,
                          const char *url, sn_error *err);
+    bool literal; /* its URLs hold names as they are: "?", "#" and "%" are plain */
 } sn_scheme;
 
 extern const sn_scheme sn_scheme_file, sn_scheme_http, sn_scheme_https, sn_scheme_s3, sn_scheme_hub;
 
+/* Whether it is a path, or a URL of a `literal` scheme. */
+bool sn_scheme_is_literal(const char *url);
 /* A text with no scheme is a path. */
 sn_status sn_scheme_find(const sn_scheme **out, sn_arena *arena, const char *url, sn_error *err);
 sn_status sn_locate(sn_address *out, sn_arena *arena, const char *url, sn_error *err);

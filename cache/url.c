@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cache/scheme.h"
+
 /* Offsets into scheme://user@host:port/path?query. */
 typedef struct parts {
     int user, host, path, query;
@@ -27,15 +29,9 @@ bool sn_url_has_scheme(const char *url, const char *scheme)
     return !strncasecmp(url, scheme, length) && !strncmp(url + length, "://", 3);
 }
 
-/* Paths, and s3:// and hf:// URLs, hold names as they are: there "?", "#" and "%" are plain. */
-static bool is_encoded(const char *url)
-{
-    return sn_url_is_remote(url) && !sn_url_has_scheme(url, "s3") && !sn_url_has_scheme(url, "hf");
-}
-
 static parts split(const char *url)
 {
-    parts at = {.query = (int)strcspn(url, is_encoded(url) ? "?#" : "")};
+    parts at = {.query = (int)strcspn(url, sn_scheme_is_literal(url) ? "" : "?#")};
     const char *port;
 
     if (!sn_url_is_remote(url))
@@ -52,7 +48,7 @@ static parts split(const char *url)
         strchr(port, '@')) {
         at.host = (int)(strchr(port, '@') - url) + 1;
         at.path = at.host + (int)strcspn(url + at.host, "/?#");
-        at.query = at.host + (int)strcspn(url + at.host, is_encoded(url) ? "?#" : "");
+        at.query = at.host + (int)strcspn(url + at.host, sn_scheme_is_literal(url) ? "" : "?#");
     }
     return at;
 }
@@ -123,7 +119,7 @@ static const char *append(sn_arena *arena, const char *url, int end, const char 
     while (end > at.path && url[end - 1] == '/')
         end--;
     return sn_arena_printf(arena, "%.*s/%s%s", end, url,
-                           is_encoded(url) ? sn_url_escape(arena, name, "/") : name,
+                           sn_scheme_is_literal(url) ? name : sn_url_escape(arena, name, "/"),
                            url + at.query);
 }
 

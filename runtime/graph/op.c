@@ -4,21 +4,8 @@
 
 #include "runtime/graph/ops/rules.h"
 
-const sn_op *const sn_ops[] = {
-    &sn_op_embedding, &sn_op_linear,    &sn_op_layer_norm, &sn_op_rms_norm,
-    &sn_op_rope,      &sn_op_attention, &sn_op_add,        &sn_op_sub,
-    &sn_op_mul,       &sn_op_div,       &sn_op_gelu,       &sn_op_gelu_tanh,
-    &sn_op_silu,      &sn_op_relu,      &sn_op_tanh,       &sn_op_sigmoid,
-    &sn_op_exp,       &sn_op_sin,       &sn_op_cos,        &sn_op_cast,
-    &sn_op_constant,  &sn_op_arange,    &sn_op_reshape,    &sn_op_slice,
-    &sn_op_concat,    &sn_op_conv,      &sn_op_windows,    &sn_op_matmul,
-    &sn_op_softmax,   &sn_op_sum,       &sn_op_mean,       &sn_op_max,
-    &sn_op_transpose, &sn_op_broadcast, &sn_op_where,      &sn_op_integer,
-    &sn_op_maximum,   &sn_op_minimum,   &sn_op_pow,        &sn_op_less,
-    &sn_op_equal,     &sn_op_sqrt,      &sn_op_rsqrt,      &sn_op_log,
-    &sn_op_abs,       &sn_op_erf,       &sn_op_floor,      &sn_op_group_norm,
-    &sn_op_rotate,    &sn_op_timestep,  &sn_op_cuda,       NULL,
-};
+#define ROW(name) &sn_op_##name,
+const sn_op *const sn_ops[] = {SN_OPS(ROW) NULL};
 
 const sn_op *sn_op_find(const char *name)
 {

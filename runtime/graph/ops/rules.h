@@ -4,14 +4,19 @@
 #include "runtime/base/dtype.h"
 #include "runtime/graph/op.h"
 
-extern const sn_op sn_op_add, sn_op_sub, sn_op_mul, sn_op_div, sn_op_gelu, sn_op_gelu_tanh,
-    sn_op_silu, sn_op_relu, sn_op_tanh, sn_op_sigmoid, sn_op_exp, sn_op_sin, sn_op_cos, sn_op_cast,
-    sn_op_constant, sn_op_arange, sn_op_embedding, sn_op_linear, sn_op_layer_norm, sn_op_rms_norm,
-    sn_op_reshape, sn_op_slice, sn_op_concat, sn_op_rope, sn_op_attention, sn_op_conv,
-    sn_op_windows, sn_op_matmul, sn_op_softmax, sn_op_sum, sn_op_mean, sn_op_max, sn_op_transpose,
-    sn_op_broadcast, sn_op_where, sn_op_integer, sn_op_maximum, sn_op_minimum, sn_op_pow,
-    sn_op_less, sn_op_equal, sn_op_sqrt, sn_op_rsqrt, sn_op_log, sn_op_abs, sn_op_erf, sn_op_floor,
-    sn_op_group_norm, sn_op_rotate, sn_op_timestep, sn_op_cuda;
+/* Each row is an op, which a file of this folder defines as sn_op_NAME. */
+/* clang-format off */
+#define SN_OPS(X) \
+    X(embedding) X(linear) X(layer_norm) X(rms_norm) X(rope) X(attention) X(add) X(sub) X(mul) \
+    X(div) X(gelu) X(gelu_tanh) X(silu) X(relu) X(tanh) X(sigmoid) X(exp) X(sin) X(cos) X(cast) \
+    X(constant) X(arange) X(reshape) X(slice) X(concat) X(conv) X(windows) X(matmul) X(softmax) \
+    X(sum) X(mean) X(max) X(transpose) X(broadcast) X(where) X(integer) X(maximum) X(minimum) \
+    X(pow) X(less) X(equal) X(sqrt) X(rsqrt) X(log) X(abs) X(erf) X(floor) X(group_norm) \
+    X(rotate) X(timestep) X(cuda)
+/* clang-format on */
+
+#define SN_OP_DECLARE(name) extern const sn_op sn_op_##name;
+SN_OPS(SN_OP_DECLARE)
 
 /* Returns from a shape rule unless `condition` holds. The message says what the op needs. */
 #define SN_NEED(s, condition, ...)                                                                 \

@@ -4,6 +4,7 @@ Each of PyTorch's variants compiles in a process of its own, side by side. Once 
 take turns at the card, each racing ours, and the fastest is reported.
 """
 
+import contextlib
 import multiprocessing
 import os
 import threading
@@ -73,6 +74,14 @@ def autotune_in_turn() -> None:
     benchmarker.benchmark_gpu = in_turn
 
 
+class ConvolveInTurn(torch.overrides.TorchFunctionMode):
+    """cuDNN times a convolution at its first call. The rest of a first call is too slow to queue."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        with turn() if func in (torch.conv1d, torch.conv2d) else contextlib.nullcontext():
+            return func(*args, **(kwargs or {}))
+
+
 def drop_masks() -> None:
     """Under torch.compile transformers builds a mask though nothing is padded, and that keeps its
     models from the fastest attention kernels.
@@ -94,7 +103,7 @@ def prepare(entry: Entry, variant: str) -> dict[str, Callable[[], object]]:
     peer, ours = entry()
     torch.backends.cudnn.benchmark = True
     with torch.no_grad(), sdpa_kernel(backends, set_priority=True):
-        with turn():  # cuDNN times its convolutions at their first call
+        with ConvolveInTurn():
             peer()
         torch.cuda.empty_cache()
         compiled = torch.compile(peer, mode=mode, dynamic=False)

@@ -9,6 +9,7 @@
 #include "cache/archive.h"
 #include "runtime/base/file.h"
 #include "runtime/base/path.h"
+#include "runtime/base/temporary.h"
 
 enum { CHUNK = 1 << 20 };
 
@@ -60,19 +61,15 @@ static sn_status add(const packing *p, const char *name, const sn_object *object
     return st;
 }
 
-static sn_status write_archive(const packing *p, const char *draft, sn_tree all)
+static sn_status write_archive(const packing *p, const sn_temporary *draft, sn_tree all)
 {
-    int fd = sn_file_open(p->arena, draft, O_WRONLY | O_CREAT | O_EXCL);
-
-    if (fd < 0)
-        return sn_fail_errno(p->err, "cannot write %s", p->path);
     /* zstd gives the same bytes for any number of threads from one up. */
     if (sn_archive.archive_write_set_format_pax_restricted(p->archive) ||
         sn_archive.archive_write_add_filter_zstd(p->archive) ||
         sn_archive.archive_write_set_options(p->archive,
                                              "zstd:compression-level=3,zstd:threads=4") ||
         sn_archive.archive_write_set_bytes_in_last_block(p->archive, 1) ||
-        sn_archive.archive_write_open_fd(p->archive, fd))
+        sn_archive.archive_write_open_fd(p->archive, draft->fd))
         return sn_archive_fail(p->archive, p->path, p->err);
     sn_tree_sort(&all);
     for (size_t i = 0; i < all.count; i++)
@@ -80,8 +77,8 @@ static sn_status write_archive(const packing *p, const char *draft, sn_tree all)
             SN_TRY(add(p, all.members[i].name, &all.members[i].object));
     if (sn_archive.archive_write_close(p->archive))
         return sn_archive_fail(p->archive, p->path, p->err);
-    return fsync(fd) ? sn_fail_errno(p->err, "cannot write %s", p->path)
-                     : sn_rename(draft, p->path, p->err);
+    return fsync(draft->fd) ? sn_fail_errno(p->err, "cannot write %s", p->path)
+                            : sn_rename(draft->path, p->path, p->err);
 }
 
 sn_status sn_pack(const char *path, sn_store *store, const sn_member *members, size_t count,
@@ -89,16 +86,18 @@ sn_status sn_pack(const char *path, sn_store *store, const sn_member *members, s
 {
     sn_arena arena = {0};
     packing p = {&arena, store, NULL, path, SN_NEW(&arena, char, CHUNK), err};
-    const char *draft = sn_arena_printf(&arena, "%s.%d.tmp", path, getpid());
+
     sn_tree all = {memcpy(SN_NEW(&arena, sn_member, count), members, count * sizeof *members),
                    count};
     sn_status st = sn_archive_load(&arena, err);
 
-    if (!st) {
+    sn_temporary draft;
+
+    if (!st && !(st = sn_temporary_open(&draft, path, err))) {
         p.archive = sn_archive.archive_write_new();
-        if ((st = write_archive(&p, draft, all)))
-            unlink(draft);
+        st = write_archive(&p, &draft, all);
         sn_archive.archive_write_free(p.archive);
+        sn_temporary_drop(&draft);
     }
     sn_arena_free(&arena);
     return st;

@@ -77,6 +77,8 @@ static inline sn_status sn_cli_refuse(sn_cli *cli, sn_status status)
 
 /* Prints the tree on stdout, and deletes it. */
 void sn_cli_print_json(cJSON *tree);
+/* The result of a verb that makes one file: "PATH VERB COUNT artifacts", and any JSON. */
+void sn_cli_print_file(const sn_cli *cli, const char *path, const char *verb, size_t count);
 /* Prints the help of `verb`, or with NULL the program's. */
 void sn_cli_print_help(sn_arena *arena, const sn_verb *verb);
 

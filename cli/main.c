@@ -1,10 +1,12 @@
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
 #include "cli/progress.h"
 #include "runtime/base/clock.h"
+#include "runtime/base/suggest.h"
 
 enum { EXIT_REFUSED = 2 };
 
@@ -35,6 +37,20 @@ static sn_status dispatch(sn_cli *cli, sn_error *err)
     return SN_OK;
 }
 
+/* A first word that is no verb was taken for a stem. */
+static void suggest_verb(const sn_cli *cli, sn_error *err)
+{
+    const char *word = cli->operands.items[0];
+    sn_words names = {0};
+
+    if (!strstr(err->message, sn_arena_printf(cli->arena, "\"%s\"", word)) || strpbrk(word, "*_"))
+        return;
+    for (const sn_verb *const *verb = sn_cli_listed_verbs(cli->arena); *verb; verb++)
+        sn_words_add(&names, cli->arena, (*verb)->name);
+    sn_error_append(err, ". Nor is it a verb");
+    sn_error_suggest(err, word, names.items);
+}
+
 int main(int argc, char **argv)
 {
     sn_arena arena = {0};
@@ -46,6 +62,8 @@ int main(int argc, char **argv)
     cJSON_InitHooks(&(cJSON_Hooks){allocate, free});
     if (!(st = sn_cli_refuse(&cli, sn_cli_parse(&cli, argc, argv, &err))))
         st = dispatch(&cli, &err);
+    if (cli.refused && !cli.verb_named && cli.operands.count)
+        suggest_verb(&cli, &err);
     if ((fflush(stdout) || ferror(stdout)) && !st)
         st = sn_fail_errno(&err, "cannot write the result");
     if (st && *err.message)

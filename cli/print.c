@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "cli/cli.h"
+#include "cli/progress.h"
 
 void sn_cli_print_json(cJSON *tree)
 {
@@ -9,6 +10,18 @@ void sn_cli_print_json(cJSON *tree)
     puts(text);
     cJSON_free(text);
     cJSON_Delete(tree);
+}
+
+void sn_cli_print_file(const sn_cli *cli, const char *path, const char *verb, size_t count)
+{
+    cJSON *root;
+
+    sn_progress_note("%s %s %zu artifact%s", path, verb, count, count == 1 ? "" : "s");
+    if (!cli->json)
+        return;
+    cJSON_AddStringToObject(root = cJSON_CreateObject(), "path", path);
+    cJSON_AddNumberToObject(root, "count", (double)count);
+    sn_cli_print_json(root);
 }
 
 static void print_options(const char *title, const sn_option *option)

@@ -45,7 +45,7 @@ static void *await_signal(void *unused)
 
 void sn_session_catch_signals(void)
 {
-    static const int fatal[] = {SIGINT, SIGTERM, SIGHUP};
+    static const int fatal[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     struct sigaction now;
     pthread_t thread;
 

@@ -86,7 +86,8 @@ static bool matches(const sieve *s, const term *t, const sn_artifact *artifact)
         return !strcmp(artifact->model->name, t->text) ||
                sn_words_has(artifact->model->groups, t->text);
     if (t->kind == STEM)
-        return !fnmatch(t->text, artifact->stem, 0) || !fnmatch(t->text, artifact->file, 0);
+        return !fnmatch(t->text, artifact->stem, 0) || !fnmatch(t->text, artifact->file, 0) ||
+               !strcmp(artifact->model->name, t->text);
     value = sn_artifact_axis(artifact, t->subject);
     wanted = t->native ? sn_map_get(&s->best, artifact->model->name) : t->text;
     return value && wanted && !strcmp(value->text, wanted);

@@ -54,22 +54,21 @@ static sn_status read_top(sn_manifest *manifest, sn_arena *arena, sn_error *err)
                              err);
 }
 
-static sn_status read_model(sn_manifest *manifest, sn_words *all_axes, sn_arena *arena,
-                            const sn_matrix *top, const cJSON *entry, sn_error *err)
+static sn_status read_model(sn_matrix *matrix, sn_manifest *manifest, sn_words *all_axes,
+                            sn_arena *arena, const sn_matrix *top, const cJSON *entry,
+                            sn_error *err)
 {
     sn_model *model = &manifest->models[manifest->model_count++];
     sn_words axes = {0};
-    sn_matrix matrix;
 
     SN_TRY(sn_schema_read(model, arena, manifest->doc, entry, err));
-    SN_TRY(sn_matrix_read(&matrix, arena, top, manifest->doc, entry, err));
-    for (size_t i = 0; matrix.exclusion_count && i < matrix.axis_count; i++) {
-        sn_words_add(&axes, arena, matrix.axes[i].name);
-        if (!sn_words_has(*all_axes, matrix.axes[i].name))
-            sn_words_add(all_axes, arena, matrix.axes[i].name);
+    SN_TRY(sn_matrix_read(matrix, arena, top, manifest->doc, entry, err));
+    for (size_t i = 0; matrix->exclusion_count && i < matrix->axis_count; i++) {
+        sn_words_add(&axes, arena, matrix->axes[i].name);
+        if (!sn_words_has(*all_axes, matrix->axes[i].name))
+            sn_words_add(all_axes, arena, matrix->axes[i].name);
     }
-    SN_TRY(sn_matrix_check_exclusions(&matrix, top->exclusion_count, axes, manifest->doc, err));
-    return sn_matrix_expand(manifest, arena, model, &matrix, err);
+    return sn_matrix_check_exclusions(matrix, top->exclusion_count, axes, manifest->doc, err);
 }
 
 static sn_status read_models(sn_manifest *manifest, sn_arena *arena, sn_error *err)
@@ -77,15 +76,23 @@ static sn_status read_models(sn_manifest *manifest, sn_arena *arena, sn_error *e
     const sn_json *doc = manifest->doc;
     sn_words axes = {0};
     const cJSON *models;
-    sn_matrix top;
+    size_t combinations = 0;
+    sn_matrix top, *matrices;
 
     SN_TRY(sn_matrix_read(&top, arena, &(sn_matrix){0}, doc, doc->root, err));
     SN_TRY(sn_json_object(&models, doc, doc->root, "models", err));
     if (!models->child)
         return sn_json_fail(err, doc, models, "needs at least one model");
     manifest->models = SN_NEW(arena, sn_model, (size_t)cJSON_GetArraySize(models));
-    for (const cJSON *entry = models->child; entry; entry = entry->next)
-        SN_TRY(read_model(manifest, &axes, arena, &top, entry, err));
+    matrices = SN_NEW(arena, sn_matrix, (size_t)cJSON_GetArraySize(models));
+    for (const cJSON *entry = models->child; entry; entry = entry->next) {
+        sn_matrix *matrix = &matrices[manifest->model_count];
+
+        SN_TRY(read_model(matrix, manifest, &axes, arena, &top, entry, err));
+        SN_TRY(sn_matrix_count(&combinations, matrix, doc, entry, err));
+    }
+    for (size_t i = 0; i < manifest->model_count; i++)
+        SN_TRY(sn_matrix_expand(manifest, arena, &manifest->models[i], &matrices[i], err));
     for (size_t i = 0, first = 0; i < manifest->model_count; i++) {
         manifest->models[i].artifacts = manifest->artifacts + first;
         first += manifest->models[i].artifact_count;
@@ -188,14 +195,15 @@ static sn_status finish(sn_manifest *manifest, sn_arena *arena, sn_arena *scratc
     return sn_needs_link(manifest, arena, needs, err);
 }
 
-static sn_status check_utf8(const sn_json *doc, sn_arena *arena, sn_error *err)
+static sn_status check_utf8(const sn_json *doc, sn_error *err)
 {
     size_t left = strlen(doc->text), room = left;
-    char *start, *at = (char *)doc->text, *to = SN_NEW(arena, char, room + 1);
+    char *start, *at = (char *)doc->text, *copy = sn_realloc(NULL, room + 1), *to = copy;
     iconv_t copier = iconv_open("UTF-8", "UTF-8");
 
     iconv(copier, &at, &left, &to, &room);
     iconv_close(copier);
+    free(copy);
     for (start = at; start > doc->text && !strchr("\"\n", start[-1]);)
         start--;
     return left ? sn_fail(err, SN_ERR_INVALID,
@@ -219,7 +227,7 @@ sn_status sn_manifest_load(const sn_manifest **out, sn_arena *arena, const char 
     if (!realpath(sn_path_folder(arena, path), folder))
         return sn_fail_errno(err, "cannot find the folder of %s", path);
     manifest->folder = sn_arena_strdup(arena, folder);
-    SN_TRY(check_utf8(manifest->doc, arena, err));
+    SN_TRY(check_utf8(manifest->doc, err));
     SN_TRY(read_top(manifest, arena, err));
     SN_TRY(read_models(manifest, arena, err));
     if (!(st = finish(manifest, arena, &scratch, err)))

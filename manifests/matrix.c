@@ -242,6 +242,19 @@ static sn_status check_meaning(const sn_model *model, const sn_matrix *matrix, c
     return SN_OK;
 }
 
+sn_status sn_matrix_count(size_t *sum, const sn_matrix *matrix, const sn_json *doc,
+                          const cJSON *owner, sn_error *err)
+{
+    size_t own = 1;
+
+    for (size_t i = 0; i < matrix->axis_count && own <= MOST_COMBINATIONS; i++)
+        own *= matrix->axes[i].count;
+    if ((*sum += own) > MOST_COMBINATIONS)
+        return sn_json_fail(err, doc, owner, "the matrix has more than %d combinations",
+                            MOST_COMBINATIONS);
+    return SN_OK;
+}
+
 sn_status sn_matrix_expand(sn_manifest *manifest, sn_arena *arena, sn_model *model,
                            const sn_matrix *matrix, sn_error *err)
 {
@@ -256,9 +269,7 @@ sn_status sn_matrix_expand(sn_manifest *manifest, sn_arena *arena, sn_model *mod
         int rank = rank_of(matrix->axes[i].name);
 
         prefixes[i] = rank == OTHER_RANK ? matrix->axes[i].name : rank ? "" : "bs";
-        if ((total *= matrix->axes[i].count) + manifest->artifact_count > MOST_COMBINATIONS)
-            return sn_json_fail(err, manifest->doc, model->entry,
-                                "the matrix has more than %d combinations", MOST_COMBINATIONS);
+        total *= matrix->axes[i].count;
     }
     for (size_t number = 0; number < total; number++) {
         sn_artifact artifact = {model, .axis_count = matrix->axis_count};

@@ -21,7 +21,11 @@ typedef struct sn_matrix {
 sn_status sn_matrix_read(sn_matrix *out, sn_arena *arena, const sn_matrix *base, const sn_json *doc,
                          const cJSON *owner, sn_error *err);
 
-/* Adds the model's artifacts to the manifest's, with their axes and stems, and counts them. */
+/* Adds its combinations to `sum`, and refuses more than a manifest may have. */
+sn_status sn_matrix_count(size_t *sum, const sn_matrix *matrix, const sn_json *doc,
+                          const cJSON *owner, sn_error *err);
+
+/* Adds the model's artifacts to the manifest's, with their axes and stems. Count them first. */
 sn_status sn_matrix_expand(sn_manifest *manifest, sn_arena *arena, sn_model *model,
                            const sn_matrix *matrix, sn_error *err);
 

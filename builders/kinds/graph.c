@@ -186,6 +186,21 @@ static void key_members(sn_key *key, const sn_task *task, const char *kind, cons
                    sn_json_print(task->arena, member, false));
 }
 
+/* Pins may outlast their target's place in the matrix, so this is no error. */
+static void note_idle_pins(const sn_task *task, const char *target)
+{
+    const sn_model *model = task->item->artifact->model;
+    const char *key = sn_arena_printf(task->arena, "pins %s %s", model->name, target);
+
+    if (sn_build_recall(task->build, key))
+        return;
+    sn_build_learn(task->build, key, model);
+    for (size_t i = 0; i < model->artifact_count; i++)
+        if (!strcmp(sn_artifact_axis(&model->artifacts[i], "arch")->text, target))
+            return;
+    sn_build_note(task->build, "%s pins tiles for %s, which its matrix lacks", model->name, target);
+}
+
 /* Mistakes in the manifest are found before anything is built. Only pins and scales need the whole
  * compiler.
  */
@@ -197,8 +212,10 @@ static sn_status check_entry(const sn_task *task, const sn_graph_request *reques
     sn_program program;
 
     SN_TRY(sn_task_blame(task, NULL, sn_graph_check_request(task->arena, request, err), err));
-    cJSON_ArrayForEach (target, sn_task_get(task, "tiles"))
+    cJSON_ArrayForEach (target, sn_task_get(task, "tiles")) {
         SN_TRY(sn_task_blame(task, "tiles", sn_chip_find(&chip, target->string, err), err));
+        note_idle_pins(task, target->string);
+    }
     if (!compiling.pins && !compiling.scales)
         return SN_OK;
     SN_TRY(sn_graph_expand(&compiling.graph, task->arena, request, err));

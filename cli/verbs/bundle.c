@@ -1,5 +1,7 @@
+#include <fnmatch.h>
+
 #include "cache/pack.h"
-#include "cli/progress.h"
+
 #include "cli/session.h"
 #include "runtime/base/path.h"
 
@@ -41,8 +43,12 @@ static sn_status gather(bundle *b, sn_error *err)
 
 static sn_status run(sn_cli *cli, sn_error *err)
 {
+    const char *path = cli->operands.items[0];
     sn_build_options options;
     bundle b = {0};
+
+    if (fnmatch("*[.t]zst", path, 0) != 0)
+        return sn_fail_usage(cli, err, "bundle writes a .tar.zst, so its file cannot be %s", path);
 
     SN_TRY(sn_session_options(&options, cli, cli->locked ? SN_MODE_FETCH : SN_MODE_BUILD, err));
     options.filter.stems = (sn_words){cli->operands.items + 1, cli->operands.count - 1};
@@ -51,9 +57,8 @@ static sn_status run(sn_cli *cli, sn_error *err)
         return sn_session_run(b.build, cli, err);
     SN_TRY(sn_build_run(b.build, err));
     SN_TRY(gather(&b, err));
-    SN_TRY(sn_pack(cli->operands.items[0], b.build->store, b.members, b.count, err));
-    sn_progress_note("%s holds %zu artifact%s", cli->operands.items[0], b.build->item_count,
-                     b.build->item_count == 1 ? "" : "s");
+    SN_TRY(sn_pack(path, b.build->store, b.members, b.count, err));
+    sn_cli_print_file(cli, path, "holds", b.build->item_count);
     return SN_OK;
 }
 

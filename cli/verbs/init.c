@@ -191,8 +191,7 @@ static sn_status write_manifest(sn_cli *cli, sn_build *build, const cJSON *root,
     if (!st && cli->dry_run)
         fputs(text.data, stdout);
     else if (!st && !(st = sn_rename(draft, cli->manifest, err)))
-        sn_progress_note("wrote %s, with %zu artifact%s for `sn-build` to build", cli->manifest,
-                         build->item_count, build->item_count == 1 ? "" : "s");
+        sn_cli_print_file(cli, cli->manifest, "now declares", build->item_count);
     unlink(draft);
     sn_buf_free(&text);
     return st;

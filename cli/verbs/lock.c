@@ -1,6 +1,5 @@
 #include "builders/lock.h"
 
-#include "cli/progress.h"
 #include "cli/session.h"
 
 static sn_status run(sn_cli *cli, sn_error *err)
@@ -14,11 +13,11 @@ static sn_status run(sn_cli *cli, sn_error *err)
     options.splat = false;
     SN_TRY(sn_session_plan(&build, cli, &options, err));
     SN_TRY((check ? sn_lock_check : sn_lock_write)(build, err));
-    sn_progress_note("%s %s %zu artifact%s", sn_build_companion(build, "lock"),
-                     check          ? "is current, with"
-                     : cli->dry_run ? "would pin"
-                                    : "pins",
-                     build->item_count, build->item_count == 1 ? "" : "s");
+    sn_cli_print_file(cli, sn_build_companion(build, "lock"),
+                      check          ? "is current, with"
+                      : cli->dry_run ? "would pin"
+                                     : "pins",
+                      build->item_count);
     return SN_OK;
 }
 

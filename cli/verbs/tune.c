@@ -150,6 +150,8 @@ static sn_status run(sn_cli *cli, sn_error *err)
     tuner.breadth = (size_t)breadth;
     if (sn_cli_flag(cli, "device"))
         SN_TRY(sn_cli_refuse(cli, sn_card_parse(&tuner.device, sn_cli_value(cli, "device"), err)));
+    if (tuner.device == SN_DEVICE_CPU)
+        return sn_fail_usage(cli, err, "tuning times kernels on a card, so --device cannot be cpu");
     SN_TRY(sn_session_options(&options, cli, SN_MODE_COMPILE, err));
     options.unpinned = true;
     SN_TRY(sn_session_plan(&build, cli, &options, err));

@@ -20,7 +20,8 @@ static sn_status find_family(const struct family **out, const sn_init *init)
     if (sn_json_get(doc->root, "_class_name"))
         return sn_json_fail(init->err, doc, sn_json_get(doc->root, "_class_name"),
                             "of diffusers' models init knows only a whole SDXL pipeline; for one "
-                            "part, or for Wan, write a manifest as docs/diffusion.md shows");
+                            "part, or for Wan, write a manifest (docs/manifest.md) with a graph of "
+                            "docs/diffusion.md");
     SN_TRY(sn_json_string(&type, doc, doc->root, "model_type", init->err));
     for (*out = families; *out < families + SN_COUNT(families); ++*out)
         if (!strcmp((*out)->type, type))

@@ -172,12 +172,18 @@ def test_a_flipped_byte_is_caught_with_both_hashes_and_repaired(project):
     assert "all are sound" in project.run("verify").stderr
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def as_in_a_terminal():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    for each in (signal.SIGINT, signal.SIGQUIT):
+        signal.signal(each, signal.SIG_DFL)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGKILL])
 def test_a_stopped_build_leaves_the_next_to_finish_unaided(project, stop):
     project.manifest(
         {"m": shell('[ -e pid ] || { sleep 60 & echo $! >pid; wait; }; echo ok >"$1"')}
     )
-    build = project.start(preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    build = project.start(preexec_fn=as_in_a_terminal)
     wait_until(lambda: (project.dir / "pid").exists() and (project.dir / "pid").read_text())
     child = int((project.dir / "pid").read_text())
     build.send_signal(stop)
@@ -334,3 +340,48 @@ def test_what_is_not_ours_is_not_replaced(project, own):
 def test_inputs_that_hold_the_output_folder_are_refused(project):
     project.manifest({"m": named(inputs=["."])})
     assert "every build changes" in project.run(code=2).stderr
+
+
+def test_a_command_that_writes_to_what_it_needs_fails_and_spoils_nothing(project):
+    spoil = [
+        "sh",
+        "-c",
+        'chmod u+w "$1"; echo spoilt >"$1"; echo v >"$0"',
+        "{output}",
+        "{artifact:u}",
+    ]
+    project.manifest({"u": named(), "v": {"command": spoil}})
+    for _ in range(2):
+        assert "{artifact:u} changed while the command ran" in project.run(code=1).stderr
+        project.run("--model", "u")
+        assert (project.out / "t_u.txt").read_text() == "t_u\n"
+
+
+def test_a_files_name_may_become_a_folders_and_back(project):
+    plain, folder = 'echo x >"$1"', 'mkdir "$1"; echo x >"$1/x"'
+
+    def build(file, script=plain, code=0):
+        project.manifest({"m": shell(script, file=file)})
+        return project.run(code=code).stderr
+
+    for file, script in [("sub", plain), ("sub/x", plain), ("sub", folder), ("sub/x", plain)]:
+        build(file, script)
+        assert (project.out / ("sub/x" if script == folder else file)).read_text() == "x\n"
+    (project.out / "sub/notes.txt").write_text("mine")
+    assert "did not put all of" in build("sub", code=1)
+    (project.out / "sub/notes.txt").unlink()
+    build("sub")
+    assert (project.out / "sub").read_text() == "x\n"
+
+
+def test_a_models_name_chooses_it_and_a_misspelt_verb_is_named(project):
+    project.manifest({"m": named(), "other": named()})
+    assert project.actions("other") == {"t_other": "compiled"}
+    assert 'did you mean "build"' in project.run("biuld", code=2).stderr
+
+
+def test_a_bundle_takes_only_its_own_kind_of_name(project):
+    project.manifest({"m": named()})
+    assert "cannot be sn-build.json" in project.run("bundle", "sn-build.json", code=2).stderr
+    said = json.loads(project.run("bundle", "a.tar.zst", "--json").stdout)
+    assert said == {"path": "a.tar.zst", "count": 1}

@@ -38,7 +38,7 @@ def test_a_network_file_systems_hiccups_are_ridden_out(project, run_on, tmp_path
     assert len(list(tmp_path.glob("records/*/*.json"))) == 10
 
 
-@pytest.mark.parametrize("verb", ["build", "fetch", "publish", "lock"])
+@pytest.mark.parametrize("verb", ["build", "fetch", "publish", "lock", "bundle a.tar.zst"])
 @pytest.mark.parametrize("stop", ["kill", "interrupt", "full"])
 def test_a_stop_at_any_step_leaves_all_whole_and_the_next_run_to_finish(
     project, run_on, tmp_path, stop, verb
@@ -54,7 +54,7 @@ def test_a_stop_at_any_step_leaves_all_whole_and_the_next_run_to_finish(
     for step in itertools.count(1):
         shutil.rmtree(base)
         shutil.copytree(tmp_path / "start", base)
-        result = run_on(f"{stop}:{step}", verb, code=None)
+        result = run_on(f"{stop}:{step}", *verb.split(), code=None)
         if result.returncode == 0:
             break
         assert result.returncode == {"kill": -9, "interrupt": -2, "full": 1}[stop], result.stderr
@@ -64,7 +64,7 @@ def test_a_stop_at_any_step_leaves_all_whole_and_the_next_run_to_finish(
         estate.check_objects(remote, complete=True)
         left = [name for top in (project.dir, project.cache, remote) for name in snapshot(top)]
         assert stop == "kill" or not [*filter(estate.is_unfinished, left)], step
-        project.run(verb)
+        project.run(*verb.split())
         project.run()
         project.run("gc")
         assert estate.served(project) == wanted and not os.listdir(project.cache / "scratch")

@@ -161,6 +161,8 @@ def test_pins_are_held_to_and_a_tuned_choice_that_no_longer_fits_is_left_out(pro
     tune("64x96 s4")
     pin({site: "128x128 s4"})
     assert "gemm 128x64, 128x128 s4" in labels()
+    project.manifest({"m": {"graph": "bert", "config": BERT, "tiles": {"sm_86": {}}}}, matrix=TEXT)
+    assert project.run().stderr.count("m pins tiles for sm_86, which its matrix lacks") == 1
     pin({})
     assert "gemm 128x64, 64x96 s4" in labels()
     tune("no such tile")

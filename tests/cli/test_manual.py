@@ -27,6 +27,7 @@ def test_links_lead_somewhere_and_json_is_json(page):
     for path, anchor in re.findall(r"\]\(([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists() and (not anchor or anchor in anchors(target)), (path, anchor)
+        assert not path.startswith("../") or path.startswith("../examples"), "it is not installed"
     assert all(objects(page.stem))
 
 

@@ -122,6 +122,11 @@ def test_too_large_a_matrix(project, build_dir, words):
     assert words in refusal(project, build_dir)
 
 
+def test_models_that_are_too_many_only_together(project, build_dir):
+    project.manifest({"a": named(), "b": named()}, matrix={axis: [*range(170)] for axis in "xyz"})
+    assert "more than 5000000 combinations" in refusal(project, build_dir)
+
+
 def calling(n):
     call = {"call": "b", "in": ["x"], "out": "x", "with": {"n": n}}
     block = {"inputs": ["x"], "parameters": ["n"], "nodes": [call], "outputs": ["x"]}

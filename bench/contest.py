@@ -75,7 +75,7 @@ def autotune_in_turn() -> None:
 
 
 class ConvolveInTurn(torch.overrides.TorchFunctionMode):
-    """cuDNN times a convolution at its first call. The rest of a first call is too slow to queue."""
+    """cuDNN times a convolution at its first call. The rest of a model need not wait its turn."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         with turn() if func in (torch.conv1d, torch.conv2d) else contextlib.nullcontext():

@@ -15,10 +15,10 @@ TURNS, SETTLING_SECONDS, TIMED_SECONDS = 3, 0.2, 0.25
 
 
 @contextlib.contextmanager
-def turn() -> Iterator[None]:
-    """Processes that time anything on the card do so one at a time."""
+def turn(shared: bool = False) -> Iterator[None]:
+    """Processes that time anything on the card do so one at a time, unless all are `shared`."""
     with Path(tempfile.gettempdir(), "sn-bench.lock").open("w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
         yield
 
 

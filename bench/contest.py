@@ -75,10 +75,11 @@ def autotune_in_turn() -> None:
 
 
 class ConvolveInTurn(torch.overrides.TorchFunctionMode):
-    """cuDNN times a convolution at its first call. The rest of a model need not wait its turn."""
+    """cuDNN times a convolution at its first call, but leaves the card idle for most of that."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        with turn() if func in (torch.conv1d, torch.conv2d) else contextlib.nullcontext():
+        convolves = func in (torch.conv1d, torch.conv2d)
+        with turn(shared=True) if convolves else contextlib.nullcontext():
             return func(*args, **(kwargs or {}))
 
 

@@ -257,27 +257,39 @@ static bool is_owned(const placing *p, const char *file)
     return owned;
 }
 
-/* What the index does not list, or an index that is some other program's, is not ours to replace.
+/* What the index does not list is not ours to replace, unless it holds just what we put or would.
  */
+static sn_status check_place(const placing *p, const sn_stamp *wanted)
+{
+    const char *file = wanted->file, *out = p->build->out;
+    const sn_stamp *old = sn_map_get(&p->build->stamps, file);
+    struct stat info = {0};
+    bool there = !fstatat(p->build->out_fd, file, &info, 0);
+
+    if ((!there && errno != ENOTDIR) || is_owned(p, file) ||
+        (old && sn_judge_file(p->build, p->arena, file, &old->object)) ||
+        sn_judge_file(p->build, p->arena, file, &wanted->object))
+        return SN_OK;
+    return sn_fail(p->err, SN_ERR_FAILED,
+                   "sn-build did not put %s%s/%s there; move it, or choose another --out",
+                   !there                  ? "the file that blocks "
+                   : S_ISDIR(info.st_mode) ? "all of "
+                                           : "",
+                   out, file);
+}
+
 static sn_status check_owner(const placing *p, const sn_index *old)
 {
     const char *path = sn_path_join(p->arena, p->build->out, SN_INDEX_FILE);
     const sn_json *doc;
-    struct stat info;
 
     if (!old->name && !sn_json_load(&doc, p->arena, path, NULL) &&
         !sn_json_get(doc->root, "artifacts"))
         return sn_fail(p->err, SN_ERR_FAILED,
                        "%s is not sn-build's; move it, or choose another --out", path);
-
     for (const parcel *each = p->parcels; each < p->parcels + p->count; each++)
-        if (each->staged && !sn_map_get(&p->build->stamps, each->stamp.file) &&
-            !fstatat(p->build->out_fd, each->stamp.file, &info, 0) &&
-            !is_owned(p, each->stamp.file) &&
-            !sn_judge_file(p->build, p->arena, each->stamp.file, &each->stamp.object))
-            return sn_fail(p->err, SN_ERR_FAILED,
-                           "sn-build did not put %s%s/%s there; move it, or choose another --out",
-                           S_ISDIR(info.st_mode) ? "all of " : "", p->build->out, each->stamp.file);
+        if (each->staged)
+            SN_TRY(check_place(p, &each->stamp));
     return SN_OK;
 }
 

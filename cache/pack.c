@@ -86,11 +86,9 @@ sn_status sn_pack(const char *path, sn_store *store, const sn_member *members, s
 {
     sn_arena arena = {0};
     packing p = {&arena, store, NULL, path, SN_NEW(&arena, char, CHUNK), err};
-
     sn_tree all = {memcpy(SN_NEW(&arena, sn_member, count), members, count * sizeof *members),
                    count};
     sn_status st = sn_archive_load(&arena, err);
-
     sn_temporary draft;
 
     if (!st && !(st = sn_temporary_open(&draft, path, err))) {

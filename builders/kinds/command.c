@@ -182,9 +182,11 @@ static sn_status check_needs(const sn_task *task, sn_error *err)
     for (size_t i = 0; i < artifact->need_count; i++)
         if (sn_tree_check(task->build->store,
                           &sn_build_item(task->build, artifact->needs[i])->object, NULL))
-            return sn_fail(err, SN_ERR_FAILED,
-                           "{artifact:%s} changed while the command ran; it may only be read",
-                           artifact->needs[i]->model->name);
+            return sn_fail(
+                err, SN_ERR_FAILED,
+                "{artifact:%s} changed while the command ran, so the next build makes it "
+                "again; it may only be read",
+                artifact->needs[i]->model->name);
     return SN_OK;
 }
 

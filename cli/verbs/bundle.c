@@ -47,7 +47,7 @@ static sn_status run(sn_cli *cli, sn_error *err)
     sn_build_options options;
     bundle b = {0};
 
-    if (fnmatch("*[.t]zst", path, 0) != 0)
+    if (fnmatch("*.zst", path, 0) != 0 && fnmatch("*.tzst", path, 0) != 0)
         return sn_fail_usage(cli, err, "bundle writes a .tar.zst, so its file cannot be %s", path);
 
     SN_TRY(sn_session_options(&options, cli, cli->locked ? SN_MODE_FETCH : SN_MODE_BUILD, err));

@@ -20,6 +20,10 @@ def _parts(module: Any) -> Iterator[tuple[str, Any]]:
         yield path or "the layer", part
 
 
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:12]
+
+
 def _setting(x: Any) -> str | None:
     """Words for a plain value, a function or a collection of those; None for anything else."""
     if x is None or isinstance(x, int | float | str | enum.Enum):
@@ -29,16 +33,21 @@ def _setting(x: Any) -> str | None:
     if isinstance(x, tuple | list | dict):
         parts = [*map(_setting, x.items() if isinstance(x, dict) else x)]
         return None if None in parts else f"({', '.join(map(str, parts))})"
-    if inspect.isfunction(x) and x.__name__ == "<lambda>":
-        return f"the lambda at line {x.__code__.co_firstlineno}"
+    if inspect.isfunction(x) and "<" in x.__qualname__:  # a lambda or a closure
+        code, cells = x.__code__, inspect.getclosurevars(x).nonlocals.values()
+        given = (*code.co_consts, *(x.__defaults__ or ()), *cells)
+        plain = [each for each in given if isinstance(each, int | float | str)]
+        return f"{x.__name__} {_digest(code.co_code + repr((code.co_names, plain)).encode())}"
     return x.__name__ if inspect.isroutine(x) else None
 
 
 def _content(module: Any, name: str) -> str:
+    """Floats count as bf16 has them, since a model is often cast after its export."""
     x = functools.reduce(lambda owner, word: getattr(owner, word, None), name.split("."), module)
     if not sys.modules["torch"].is_tensor(x):
         return ""
-    return hashlib.sha256(x.detach().cpu().double().numpy().tobytes()).hexdigest()[:12]
+    x = x.bfloat16() if x.is_floating_point() else x
+    return _digest(x.detach().cpu().double().numpy().tobytes())
 
 
 def makeup_of(module: Any, folded: Iterable[str]) -> dict[str, str]:
@@ -47,7 +56,9 @@ def makeup_of(module: Any, folded: Iterable[str]) -> dict[str, str]:
     `folded` names the tensors whose values went into the graph.
     """
     made = {_CONTENT + name: _content(module, name) for name in folded}
-    if module._forward_hooks or module._forward_pre_hooks:
+    hooks = (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
+    # PyTorch's own, such as weight_norm's, only work out a weight.
+    if any(not type(hook).__module__.startswith("torch.nn.utils") for hook in hooks):
         made[_HOOKED] = "yes"
     for path, part in _parts(module):
         made[f"the class of {path}"] = type(part).__name__

@@ -364,6 +364,13 @@ def test_a_files_name_may_become_a_folders_and_back(project):
         project.manifest({"m": shell(script, file=file)})
         return project.run(code=code).stderr
 
+    build("sub")
+    shutil.rmtree(project.out)
+    project.write("sn-out/sub", "mine")
+    assert "the file that blocks" in build("sub/x", code=1) and "did not put" in build(
+        "sub", code=1
+    )
+    shutil.rmtree(project.out)
     for file, script in [("sub", plain), ("sub/x", plain), ("sub", folder), ("sub/x", plain)]:
         build(file, script)
         assert (project.out / ("sub/x" if script == folder else file)).read_text() == "x\n"

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.peers
 
 import transformers  # noqa: E402
 from foreign import BATCH, FOREIGN, SEQ  # noqa: E402
+from safetensors.torch import save_file  # noqa: E402
 from torch import nn  # noqa: E402
 from torch.export import Dim  # noqa: E402
 
@@ -225,11 +226,15 @@ def test_a_layer_that_is_not_what_was_exported_runs_its_own_code(project):
     assert all(word in reason for word, reason in zip(words, swap.fallbacks, strict=True))
 
 
+def leaky(slope):
+    return lambda x: nn.functional.leaky_relu(x, slope)
+
+
 class Varied(nn.Module):
-    def __init__(self, dilation=1, act=torch.relu, limit=None, order=(0, 1, 2, 3)):
+    def __init__(self, dilation=1, act=None, limit=None, order=(0, 1, 2, 3)):
         super().__init__()
         self.conv = nn.Conv1d(4, 4, 3, padding=dilation, dilation=dilation)
-        self.act, self.limit = act, limit
+        self.act, self.limit = act or leaky(0.1), limit
         self.register_buffer("order_index", torch.tensor(order))
 
     def forward(self, x):
@@ -238,7 +243,7 @@ class Varied(nn.Module):
 
 
 def test_the_swap_sees_tuples_functions_and_folded_tensors(project):
-    odd = {"dilation": 2, "act": torch.tanh, "limit": 0.1, "order": (3, 2, 1, 0)}
+    odd = {"dilation": 2, "act": leaky(0.9), "limit": 0.1, "order": (3, 2, 1, 0)}
     layers = nn.Sequential(Varied(), Varied(), *(Varied(**{k: x}) for k, x in odd.items()))
     layers, x = layers.eval().requires_grad_(False), torch.randn(1, 4, 9)
     sn_build.export(layers[0], x, project.dir)
@@ -271,31 +276,47 @@ class Calling(nn.Module):
 
 @pytest.mark.parametrize(
     "taken",
-    [lambda b, s: s % 4 == 0, lambda b, s: s == 300, lambda b, s: s > 50 * b],
-    ids=["multiple", "one size", "two axes"],
+    [
+        lambda b, s: s % 4 == 0,
+        lambda b, s: s == 300,
+        lambda b, s: s > 50 * b,
+        lambda b, s: s * b > 100_000,
+    ],
+    ids=["multiple", "one size", "a ratio", "a product"],
 )
 def test_a_branch_on_a_size_within_the_range_is_refused(tmp_path, taken):
     module = Calling(lambda x: x * 2 if taken(*x.shape) else x * 3)
-    shapes = {"x": {0: torch.export.Dim.AUTO, 1: torch.export.Dim.AUTO}}
+    shapes = {"x": {0: Dim.AUTO, 1: Dim.AUTO}}
     with pytest.raises(sn_build.Error, match="differs from the module's, with"):
         sn_build.export(module, torch.rand(3, 9), tmp_path, dynamic_shapes=shapes)
 
 
-@pytest.mark.parametrize("keep", [lambda x: (x != 0) & (x != 99), lambda x: x == 1])
-def test_a_mask_that_names_other_values_keeps_them(project, keep):
+@pytest.mark.parametrize(
+    "keep, inputs",
+    [(lambda x: (x != 0) & (x != 99), 6), (lambda x: x == 1, 4)],
+    ids=["a bias", "a key mask"],
+)
+def test_a_mask_that_names_other_values_keeps_them(project, keep, inputs):
     def attend(ids, table):
         x = table(ids)[:, None]
         return nn.functional.scaled_dot_product_attention(x, x / 9, x, keep(ids)[:, None, None])
 
-    module = Calling(attend, table=nn.Embedding(100, 16)).requires_grad_(False)
+    module = Calling(attend, table=nn.Embedding(100, 32)).requires_grad_(False)
     sn_build.export(module, torch.tensor([[1, 1, 1, 1, 0]]), project.dir)
     ids = torch.tensor([[1, 99, 2, 1, 0]])
     assert error(on_cpu(project)(x=ids)["output_0"], module(ids)) < 1e-4
+    (node,) = (node for node in graph_of(project)["nodes"] if node["op"] == "attention")
+    assert len(node["in"]) == inputs
+    save_file({"x": ids, "output_0": module(ids)}, project.dir / "other.safetensors")
+    project.emulated()
+    project.run("--arch=sm_90a", timeout=600)
+    said = project.run("run", "model", "--expect", "other.safetensors").stderr
+    assert "agrees" in said and "CPU" not in said
 
 
 def test_attention_with_no_heads_takes_a_range_of_batches(project):
     module = Calling(lambda x, a: a(x, x, x)[0], a=nn.MultiheadAttention(32, 2, batch_first=True))
-    shapes = {"x": {0: torch.export.Dim("batch", max=8)}}
+    shapes = {"x": {0: Dim("batch", max=8)}}
     sn_build.export(module.eval(), torch.rand(2, 5, 32), project.dir, dynamic_shapes=shapes)
     x = torch.randn(7, 5, 32)
     assert error(on_cpu(project)(x=x)["output_0"], module(x).detach()) < 1e-4
@@ -309,16 +330,16 @@ def test_a_cast_to_16_bits_by_name(project):
 
 def test_a_second_export_keeps_the_sizes_that_were_set(tmp_path):
     def export(most):
-        shapes = {"input": {0: torch.export.Dim("batch", max=most), 1: torch.export.Dim("dims")}}
+        shapes = {"input": {0: Dim("batch", max=most), 1: Dim("dims")}}
         sn_build.export(nn.Linear(8, 8), torch.rand(2, 3, 8), tmp_path, dynamic_shapes=shapes)
         return json.loads(path.read_text())
 
     path = tmp_path / "sn-build.json"
     manifest = export(16)
     own = {"dims_size": [4, 9], "dtype": ["fp16", "fp8"], "arch": ["sm_90a"]}
-    manifest["models"]["model"]["matrix"] |= own
+    manifest["models"]["model"]["matrix"] |= own | {"batch": [4, {"min": 1, "max": 16}]}
     path.write_text(json.dumps(manifest))
-    assert export(32)["models"]["model"]["matrix"] == own | {"batch": [2, {"min": 1, "max": 32}]}
+    assert export(32)["models"]["model"]["matrix"] == own | {"batch": [4, {"min": 1, "max": 32}]}
     assert len({file.stat().st_mode for file in tmp_path.iterdir()}) == 1
     path.write_text('{"name": "x",}')
     with pytest.raises(sn_build.Error, match="sn-build.json: .* line 1"):

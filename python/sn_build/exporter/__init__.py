@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import json
-import re
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -19,6 +18,7 @@ from ..errors import Error
 from ..makeup import makeup_of
 from .check import check, storable
 from .listing import Listing, readable
+from .manifest import manifest_of, matrix_of
 from .patterns import Recogniser, tidy
 from .probe import Prober
 from .trace import Trace
@@ -81,37 +81,11 @@ def _graph(module: torch.nn.Module, trace: Trace, translator: Translator) -> dic
     } | listing.write()
 
 
-def _earlier(folder: Path, name: str) -> dict[str, Any]:
-    """A file of an earlier export; empty if there is none."""
-    try:
-        return dict(json.loads((folder / name).read_text("utf-8-sig")))
-    except FileNotFoundError:
-        return {}
-    except ValueError as error:
-        raise Error(f"{folder / name}: {error}") from None
-
-
-def _manifest(folder: Path, trace: Trace, dtype: str | None, usual: str) -> dict[str, Any]:
-    """What was added to an earlier export's manifest stays, and so do the sizes that were set."""
-    name = re.sub(r"[^\w+.-]|^[.-]", "_", folder.resolve().name, flags=re.ASCII)
-    manifest = _earlier(folder, "sn-build.json") or {"name": name, "version": "1"}
-    entry = manifest.setdefault("models", {}).setdefault("model", {})
-    old, ranges = entry.get("matrix", {}), _earlier(folder, "graph.json").get("axes", {})
-    matrix: dict[str, Any] = {}
-    for axis in trace.axes.values():
-        sizes = old.get(axis.name)
-        own = sizes is None or (isinstance(sizes, list) and sizes[1:] == [ranges.get(axis.name)])
-        matrix[axis.name] = [axis.example, {"min": axis.least, "max": axis.most}] if own else sizes
-    matrix["dtype"] = [dtype] if dtype else old.get("dtype", [usual])
-    matrix["arch"] = old.get("arch", ["sm_80", "sm_90a"])
-    entry.update(graph="graph.json", weights="model.safetensors.index.json", matrix=matrix)
-    return manifest
-
-
 def _write_weights(
-    folder: Path, module: torch.nn.Module, trace: Trace, translator: Translator
+    folder: Path, module: torch.nn.Module, translator: Translator, matrix: dict[str, Any]
 ) -> None:
-    """The constants' file also says how the layer swap is to call the package."""
+    """The constants' file also tells the layer swap how to call, and a later export the matrix."""
+    trace = translator.trace
     dtypes = {name: x.dtype for name, x in module.state_dict().items() if torch.is_tensor(x)}
     files = {
         "model.safetensors": translator.tensors,
@@ -133,7 +107,9 @@ def _write_weights(
         save_file(
             storable(tensors, dtypes),
             folder / file,
-            {"call": json.dumps(form, default=str)} if file == CONSTANTS else None,
+            {"call": json.dumps(form, default=str), "matrix": json.dumps(matrix)}
+            if file == CONSTANTS
+            else None,
         )
     index = {"weight_map": {name: file for file, tensors in files.items() for name in tensors}}
     (folder / "model.safetensors.index.json").write_text(json.dumps(index, indent=2) + "\n")
@@ -169,7 +145,9 @@ def export(
     with torch.no_grad(), tempfile.TemporaryDirectory() as scratch:
         twin, draft = _stand_in(module), Path(scratch)
         trace = Trace(twin, call, dynamic_shapes)
-        manifest = _manifest(folder, trace, _TAGS.get(dtype, dtype), half or "bf16")
+        asked = _TAGS.get(dtype, dtype)
+        matrix = matrix_of(trace.axes, asked or half or "bf16")
+        manifest = manifest_of(folder, matrix, asked)
         tidy(trace.graph)
         prober = Prober(trace)
         Recogniser(prober).run()
@@ -184,7 +162,7 @@ def export(
             prober, twin, {name for name, x in trace.examples.items() if id(x) in wide}
         )
         (draft / "graph.json").write_text(readable(_graph(module, trace, translator)) + "\n")
-        _write_weights(draft, module, trace, translator)
+        _write_weights(draft, module, translator, matrix)
         save_file(check(draft, twin, call, trace), draft / "example.safetensors")
         (draft / "sn-build.json").write_text(readable(manifest) + "\n")
         _deliver(draft, folder)

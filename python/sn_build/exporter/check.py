@@ -11,7 +11,8 @@ from torch.utils import _pytree as pytree
 from .. import _native
 from ..calls import Call
 from ..errors import Error, Status
-from .sizes import Point, at, shape_of
+from .probe import MOST_ELEMENTS
+from .sizes import Point, at, shape_of, size_of
 from .trace import Trace
 
 TOLERANCE = 1e-3  # relative, in L2; f32 in another order stays well under it
@@ -22,9 +23,11 @@ class InF32(torch.overrides.TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         def wide(x: Any) -> Any:
-            return torch.float32 if x is torch.float16 or x is torch.bfloat16 else x
+            narrow = x is torch.float16 or x is torch.bfloat16
+            return torch.float32 if narrow and func in (torch.Tensor.to, torch.Tensor.type) else x
 
-        func = torch.Tensor.float if func in (torch.Tensor.half, torch.Tensor.bfloat16) else func
+        if func in (torch.Tensor.half, torch.Tensor.bfloat16):
+            func = torch.Tensor.float
         return func(*map(wide, args), **{name: wide(x) for name, x in (kwargs or {}).items()})
 
 
@@ -101,6 +104,12 @@ def compare(
             )
 
 
+def is_affordable(trace: Trace, point: Point) -> bool:
+    tensors = filter(torch.is_tensor, (node.meta.get("val") for node in trace.graph.nodes))
+    counts = {size_of(x.numel()) for x in tensors}
+    return all(isinstance(n, int) or at(n, point) <= MOST_ELEMENTS for n in counts)
+
+
 def check(folder: Path, module: Any, call: Call, trace: Trace) -> dict[str, torch.Tensor]:
     """At the example's sizes, whose inputs and results it gives, at two others, and wherever
     the trace may have taken a branch that the module would not.
@@ -109,7 +118,8 @@ def check(folder: Path, module: Any, call: Call, trace: Trace) -> dict[str, torc
     wanted = results_of(module, call, trace, trace.examples)
     compare(folder, trace, example, trace.examples, wanted)
     larger = {symbol: min(axis.most, axis.example + 1) for symbol, axis in trace.axes.items()}
-    doubted = filter(None, map(trace.axes.against, sorted(trace.assumptions(), key=str)))
+    against = map(trace.axes.against, sorted(trace.assumptions(), key=str))
+    doubted = [point for point in against if point and is_affordable(trace, point)]
     others = {tuple(each.values()): each for each in (trace.axes.point("least"), larger, *doubted)}
     for point in others.values() if example else ():
         inputs = resized(trace, point)

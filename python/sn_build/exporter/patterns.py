@@ -23,7 +23,7 @@ def rope(x: Any, axis: int, theta: float) -> Any:
 
 
 def attention(q: Any, k: Any, v: Any, keys: Any, biases: Any, causal: bool, scale: float) -> Any:
-    """`keys` is an input that is 0 at hidden keys. A bias of truth values is a mask."""
+    """`keys` is 0 at hidden keys. A bias of truth values is a mask."""
 
 
 def shape(node: Node) -> tuple[Any, ...]:
@@ -222,17 +222,20 @@ class Recogniser:
         example = self.prober.trace.examples[self.prober.trace.inputs[keys]]
         if example.is_floating_point() or shape(keys) != (shape(mask)[0], shape(mask)[-1]):
             return None
-        dice, forms = torch.Generator().manual_seed(0), set()
+        dice, tries = torch.Generator().manual_seed(0), []
         given = torch.randint(2, [at(size, point) for size in shape(keys)], generator=dice)
         for value in (0, 1, *self.prober.telling_values(mask)):
             given[0, 0] = value
-            typed = given.to(example.dtype)
+            typed = given.to(example.dtype, copy=True)
             seen = self.seen_keys(mask, point, {keys: typed})
             # Arithmetic such as (1 - mask) * lowest has a meaning only for 0 and 1.
             if seen is not None or value in (0, 1) or example.max() > 1:
-                forms.add(self.causality(mask, seen, typed[:, None, None] != 0))
-        causal = forms.pop()
-        return None if causal is None or forms else (causal, keys)
+                tries.append((seen, typed[:, None, None]))
+        for shows, value in ((aten.ne.Scalar, 0), (aten.eq.Scalar, 1)):
+            causal, *others = {self.causality(mask, seen, shows(x, value)) for seen, x in tries}
+            if causal is not None and not others:
+                return causal, self.add(shows, keys, value) if value else keys
+        return None
 
     def causality(self, mask: Node, seen: torch.Tensor | None, shown: Any) -> bool | None:
         """Whether a mask that hides all but `shown` hides later keys too; None if it does else."""

@@ -1,5 +1,6 @@
 """Extents, which are sympy's expressions here, and a graph's integer expressions in the file."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -56,15 +57,14 @@ class Axes(dict[Any, Axis]):
         return [at(size, point) for point in points]
 
     def against(self, condition: Any) -> Point | None:
-        """Small sizes at which it is false, sought along each axis and at the numbers it names."""
+        """Small sizes at which it is false, sought along each of its axes and then along all."""
         named = {abs(int(n)) + step for n in condition.atoms(sympy.Integer) for step in (-1, 0, 1)}
-        for symbol in sorted(condition.free_symbols, key=str):
-            axis = self[symbol]
-            near = range(axis.least, axis.least + NEAR)
-            for size in sorted({*near, *named, *(axis.example << n for n in range(12))}):
-                point = self.point("example") | {symbol: size}
-                if axis.least <= size <= axis.most and not condition.xreplace(point):
-                    return point
+        sizes = sorted({*range(1, NEAR), *named, *(3**n for n in range(20))})
+        own = sorted(condition.free_symbols, key=str)
+        for symbols, size in itertools.product([*([each] for each in own), own], sizes):
+            moved = {s: min(max(size, self[s].least), self[s].most) for s in symbols}
+            if not condition.xreplace(point := self.point("example") | moved):
+                return point
         return None
 
     def same(self, a: Size, b: Size) -> bool:

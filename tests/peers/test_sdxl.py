@@ -156,3 +156,20 @@ def test_the_vae_holds_activations_past_the_range_of_fp16(project):
     assert seen[0] > 65504
     said = project.run("run", "vae", "--weights", "loud.safetensors", "--expect", "e.st").stderr
     assert "agrees" in said and "CPU" not in said
+
+
+def test_the_unet_keeps_8_bit_weights_encoded_on_the_kernels(project, new_project):
+    own, unet = new_project(), project.parts["unet"]
+    save_file(unet.state_dict(), own.dir / "w")
+    own.run("quantize", "w", "q.safetensors")
+    inputs = diffusion.unet_inputs(unet, 2, 32, 32)
+    save_file(inputs | {"noise_pred": diffusion.run_unet(unet, **inputs)}, own.dir / "e.st")
+    entry = {"graph": "unet", "config": diffusion.config_of(unet), "weights": "q.safetensors"}
+    matrix = {"batch": 2, "dims": "32x32", "dtype": "fp16", "arch": "sm_90a"}
+    own.manifest({"m": entry | {"quantized": True}}, matrix=matrix)
+    own.emulated()
+    own.run(timeout=900)
+    said = own.run("run", "m", "--expect", "e.st", "--tolerance", "0.03", timeout=600).stderr
+    assert "agrees" in said and "CPU" not in said
+    plan = json.loads(own.run("inspect", "--json", *own.out.glob("*.snp")).stdout)["plan"]
+    assert {w.get("encoded") for w in plan["weights"] if ".to_q." in w["names"][0]} == {True}

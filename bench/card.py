@@ -36,7 +36,7 @@ def race_ms(*steps: Callable[[], object]) -> list[float]:
     """The median of each one's turns, at the speed that it keeps up.
 
     A card at its power limit takes about 0.1 s to find a new load's clock. In shorter turns the
-    step that draws more power would borrow the other's clock, and look up to 15% faster beside it.
+    step that draws more power would borrow the other's clock, and look a sixth faster beside it.
     """
 
     def take_turn(step: Callable[[], object], ms: float) -> float:

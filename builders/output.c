@@ -352,7 +352,6 @@ static sn_status place(placing *p, const sn_digest *digest)
     for (size_t i = 0; i < p->count; i++)
         if (p->parcels[i].staged)
             SN_TRY(move_in(p, &p->parcels[i]));
-
     SN_TRY(sn_index_write(build->out, &index, p->err));
     *SN_PUSH(p->arena, p->parcels, p->count) =
         (parcel){{SN_INDEX_FILE, 0, *digest, {*digest}, false, ""}, ""};

@@ -8,21 +8,26 @@
 static const sn_scheme *const schemes[] = {&sn_scheme_file, &sn_scheme_http, &sn_scheme_https,
                                            &sn_scheme_s3, &sn_scheme_hub};
 
-bool sn_scheme_is_literal(const char *url)
+/* NULL for a path, and for a scheme that is none of ours. */
+static const sn_scheme *named_by(const char *url)
 {
     for (size_t i = 0; i < SN_COUNT(schemes); i++)
         if (sn_url_has_scheme(url, schemes[i]->name))
-            return schemes[i]->literal;
-    return !sn_url_is_remote(url);
+            return schemes[i];
+    return NULL;
+}
+
+bool sn_scheme_is_literal(const char *url)
+{
+    const sn_scheme *scheme = named_by(url);
+
+    return scheme ? scheme->literal : !sn_url_is_remote(url);
 }
 
 sn_status sn_scheme_find(const sn_scheme **out, sn_arena *arena, const char *url, sn_error *err)
 {
-    for (size_t i = 0; i < SN_COUNT(schemes); i++)
-        if (!sn_url_is_remote(url) || sn_url_has_scheme(url, schemes[i]->name)) {
-            *out = schemes[i];
-            return SN_OK;
-        }
+    if ((*out = sn_url_is_remote(url) ? named_by(url) : &sn_scheme_file))
+        return SN_OK;
     sn_error_set(err, SN_ERR_INVALID, "%s is not a path, and its scheme is none of",
                  sn_url_redact(arena, url));
     for (size_t i = 0; i < SN_COUNT(schemes); i++)

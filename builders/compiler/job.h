@@ -25,7 +25,7 @@ typedef struct sn_part {
     sn_size rows;
     int64_t width;
     sn_place home;
-    const struct sn_job *alone; /* its job as it was before any shared a launch */
+    const struct sn_job *alone; /* a product's job as it was before any shared a launch */
 
     const sn_node *products[2]; /* the linears whose sums it starts from */
     int product_count;

@@ -45,7 +45,7 @@ void sn_merge(sn_lowering *l)
         sn_job *job = l->jobs[i];
         size_t at = earliest(job, count);
 
-        if (job->part_count)
+        if (job->part_count && job->parts[0]->product_count)
             job->parts[0]->alone = memcpy(SN_NEW(l->arena, sn_job, 1), job, sizeof *job);
         while (at < count && !are_siblings(l, l->jobs[at], job))
             at++;

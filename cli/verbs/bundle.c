@@ -1,7 +1,6 @@
 #include <fnmatch.h>
 
 #include "cache/pack.h"
-
 #include "cli/session.h"
 #include "runtime/base/path.h"
 
@@ -49,7 +48,6 @@ static sn_status run(sn_cli *cli, sn_error *err)
 
     if (fnmatch("*.zst", path, 0) != 0 && fnmatch("*.tzst", path, 0) != 0)
         return sn_fail_usage(cli, err, "bundle writes a .tar.zst, so its file cannot be %s", path);
-
     SN_TRY(sn_session_options(&options, cli, cli->locked ? SN_MODE_FETCH : SN_MODE_BUILD, err));
     options.filter.stems = (sn_words){cli->operands.items + 1, cli->operands.count - 1};
     SN_TRY(sn_session_plan(&b.build, cli, &options, err));

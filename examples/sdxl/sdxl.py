@@ -79,6 +79,11 @@ def wants_zeros(source: str) -> bool:
     return bool(index.get("force_zeros_for_empty_prompt", True))
 
 
+def read_prompts(source: str, negative: str, prompt: str) -> tuple[list[Any], bool]:
+    """What `encode` takes. This may ask the Hub, so it runs while the parts open."""
+    return tokenize(source, [negative, prompt]), bool(negative) or not wants_zeros(source)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prompt")
@@ -98,11 +103,11 @@ def main() -> None:
     if len(sides) != 2 or any(side % 8 for side in sides) or args.steps < 1:
         parser.error("--dims takes two multiples of 8, and --steps a number above 0")
     with ThreadPoolExecutor() as pool:
-        ids = pool.submit(tokenize, args.tokenizers, [args.negative, args.prompt])
+        prompts = pool.submit(read_prompts, args.tokenizers, args.negative, args.prompt)
         parts = open_parts("sn-out", cpu_fallback=True)
     shape = [1, 4, *(side // 8 for side in sides)]
     noise = np.random.default_rng(args.seed).standard_normal(shape, np.float32)
-    prompt = encode(parts, ids.result(), bool(args.negative) or not wants_zeros(args.tokenizers))
+    prompt = encode(parts, *prompts.result())
     image = draw(parts, prompt, noise, args.steps, args.guidance)[0].astype(np.float32)
     pixels = np.rint(127.5 * (image.clip(-1, 1) + 1)).astype(np.uint8)
     Image.fromarray(pixels.transpose(1, 2, 0)).save(args.output)

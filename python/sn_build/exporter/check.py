@@ -11,8 +11,8 @@ from torch.utils import _pytree as pytree
 from .. import _native
 from ..calls import Call
 from ..errors import Error, Status
-from .probe import MOST_ELEMENTS
-from .sizes import Point, at, shape_of, size_of
+from .probe import are_small, counts_of
+from .sizes import Point, at, shape_of
 from .trace import Trace
 
 TOLERANCE = 1e-3  # relative, in L2; f32 in another order stays well under it
@@ -104,10 +104,11 @@ def compare(
             )
 
 
-def is_affordable(trace: Trace, point: Point) -> bool:
-    tensors = filter(torch.is_tensor, (node.meta.get("val") for node in trace.graph.nodes))
-    counts = {size_of(x.numel()) for x in tensors}
-    return all(isinstance(n, int) or at(n, point) <= MOST_ELEMENTS for n in counts)
+def doubted(trace: Trace) -> list[Point]:
+    """Sizes, not too large to try, at which something that the trace assumed is false."""
+    growing = [count for count in counts_of(trace.graph.nodes) if not isinstance(count, int)]
+    against = map(trace.axes.against, sorted(trace.assumptions(), key=str))
+    return [point for point in against if point and are_small(growing, point)]
 
 
 def check(folder: Path, module: Any, call: Call, trace: Trace) -> dict[str, torch.Tensor]:
@@ -118,10 +119,8 @@ def check(folder: Path, module: Any, call: Call, trace: Trace) -> dict[str, torc
     wanted = results_of(module, call, trace, trace.examples)
     compare(folder, trace, example, trace.examples, wanted)
     larger = {symbol: min(axis.most, axis.example + 1) for symbol, axis in trace.axes.items()}
-    against = map(trace.axes.against, sorted(trace.assumptions(), key=str))
-    doubted = [point for point in against if point and is_affordable(trace, point)]
-    others = {tuple(each.values()): each for each in (trace.axes.point("least"), larger, *doubted)}
-    for point in others.values() if example else ():
+    others = (trace.axes.point("least"), larger, *doubted(trace)) if example else ()
+    for point in {tuple(each.values()): each for each in others}.values():
         inputs = resized(trace, point)
         try:
             results = results_of(module, call, trace, inputs)

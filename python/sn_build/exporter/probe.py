@@ -1,11 +1,12 @@
 """Running the parts of a trace that depend on little but sizes, to see what they hold."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch.fx import Node, map_arg
 
-from .sizes import Point, at, shape_of
+from .sizes import Point, Size, at, shape_of, size_of
 from .trace import Trace
 
 MOST_ELEMENTS, MOST_VALUES = 1 << 27, 16
@@ -29,6 +30,16 @@ def operands(node: Node) -> list[Node]:
     if is_size(node) or op_of(node) in SHAPED_LIKE:
         return []
     return [each for each in node.all_input_nodes if not is_size(each)]
+
+
+def counts_of(nodes: Iterable[Node]) -> set[Size]:
+    """How many elements their tensors have."""
+    tensors = filter(torch.is_tensor, (node.meta.get("val") for node in nodes))
+    return {size_of(x.numel()) for x in tensors}
+
+
+def are_small(counts: Iterable[Size], point: Point) -> bool:
+    return all(at(count, point) <= MOST_ELEMENTS for count in counts)
 
 
 class Prober:
@@ -73,11 +84,7 @@ class Prober:
         return sorted(found)
 
     def fits(self, node: Node, point: Point) -> bool:
-        tensors = [n.meta["val"] for n in self.ancestry(node) if torch.is_tensor(n.meta.get("val"))]
-        sizes = [x.numel() for x in tensors]
-        return all(
-            (n if isinstance(n, int) else at(n.node.expr, point)) <= MOST_ELEMENTS for n in sizes
-        )
+        return are_small(counts_of(self.ancestry(node)), point)
 
     def telling_point(self, node: Node) -> Point | None:
         """Sizes at which a pattern that holds will hold at all: past each number that the node's

@@ -64,11 +64,9 @@ class Trace:
 
     def assumptions(self) -> set[Any]:
         """What held for the example's sizes where the code asked, which Dim.AUTO lets pass."""
-        found = set()
-        for node in self.inputs:
-            env = node.meta["val"].fake_mode.shape_env
-            for each in itertools.chain(env.guards, *env.deferred_runtime_asserts.values()):
-                found.add(env.replace(each.expr))
+        env = next(iter(self.inputs)).meta["val"].fake_mode.shape_env  # all inputs share it
+        asked = itertools.chain(env.guards, *env.deferred_runtime_asserts.values())
+        found = {env.replace(each.expr) for each in asked}
         return {each for each in found if set() < each.free_symbols <= self.axes.keys()}
 
     def _read_inputs(self, call: Call) -> None:

@@ -135,12 +135,15 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
     const sn_gemm gemm = sn_gemm_of(l, job);
     double rows = sn_lowering_eval(l, gemm.rows, point), m = tile->m, n = tile->n;
     double paired = tile->pair ? 2 : 1, steps = (double)gemm.steps / tile->split;
+    double down = ceil(rows / m);
     double blocks =
-        ceil(rows / m / paired) * paired * (double)sn_gemm_across(&gemm, tile->n) * tile->split;
+        ceil(down * (double)sn_gemm_across(&gemm, tile->n) / paired) * paired * tile->split;
+    /* Of the tiles in a column, an odd one shares its weights with none. */
+    double own = ceil(down / paired) / down;
     /* Large clusters leave some multiprocessors out, as each stays within one group of them. */
     double turns = ceil(blocks / (l->chip->sms * (tile->split > 2 ? 0.91 : 1)));
     double together = fmin(turns, tile->resident), busy = blocks / turns;
-    double loaded = fmin(m, rows) + n / paired, read = m / 64 * (64 + n),
+    double loaded = fmin(m, rows) + n * own, read = m / 64 * (64 + n),
            load = busy / l->chip->sms;
 
     /* A step is bound by the tensor cores or shared memory, or by its own or the shared path from
@@ -221,8 +224,8 @@ static void write_gemm(sn_unit *unit, const sn_job *job, const sn_tile *tile)
     const sn_gemm gemm = sn_gemm_of(unit->l, job);
     const char *x = sn_gemm_operand(unit, &gemm, map_x(unit, &gemm, tile));
     int paired = tile->pair ? 2 : 1;
-    const char *tiles = sn_arena_printf(unit->arena, "cdiv(%s,%d)*%" PRId64, gemm.rows,
-                                        tile->m * paired, sn_gemm_across(&gemm, tile->n));
+    const char *tiles = sn_arena_printf(unit->arena, "cdiv(%s,%d)*%" PRId64, gemm.rows, tile->m,
+                                        sn_gemm_across(&gemm, tile->n));
     sn_words weights = {0};
 
     for (const sn_value *weight; (weight = sn_gemm_weight(&gemm, weights.count));)
@@ -241,7 +244,7 @@ static void write_gemm(sn_unit *unit, const sn_job *job, const sn_tile *tile)
     sn_unit_define(unit, "PIECE", unit->wgmma[0]);
     unit->cluster = paired * tile->split;
     unit->grid[0] = tile->split > 1 ? sn_arena_printf(unit->arena, "%s*%d", tiles, tile->split)
-                                    : sn_arena_printf(unit->arena, "min(%s,cdiv(sms*%d,%d))*%d",
+                                    : sn_arena_printf(unit->arena, "cdiv(min(%s,sms*%d),%d)*%d",
                                                       tiles, tile->resident, paired, paired);
 }
 

@@ -2,8 +2,9 @@
  * The Hopper GEMM. Blocks stay and walk over tiles of C::M x C::N. One thread keeps a ring of
  * C::STAGES stages full by TMA, and each warpgroup multiplies 64 rows.
  *
- * With C::PAIR, two blocks take tiles one above the other, and each loads half of the weights for
- * both. With C::SPLIT, that many blocks share one tile's K, and each finishes some of its rows.
+ * With C::PAIR, two blocks take neighbouring tiles, and where those lie in one column each loads
+ * half of the weights for both. With C::SPLIT, that many blocks share one tile's K, and each
+ * finishes some of its rows.
  */
 #pragma once
 
@@ -92,17 +93,22 @@ template <class C, class... Parts> struct HopperGemm {
         return MOVES<Part> ? min(column, Part::WIDTH - COLUMNS) : column;
     }
 
-    /* Calls `use(first row, column tile)` for each of this block's tiles. */
+    /*
+     * Calls `use(first row, column tile, whether its pair has that column)` for each of this block's
+     * tiles. An odd last tile is paired with the place below it.
+     */
     template <class Use> SN_DEVICE void for_tiles(u32 rows, Use use) const
     {
-        u32 down = cdiv(rows, C::M * PAIRED), index = blockIdx.x / CLUSTER;
+        u32 down = cdiv(rows, C::M), last = down * ACROSS - 1, index = blockIdx.x / C::SPLIT;
+        auto at = [&](u32 i) { return Banded<BAND>(C::PAIR ? min(i, last) : i, down, ACROSS); };
 
         do {
-            Banded<BAND / PAIRED> tile(index, down, ACROSS);
+            Banded<BAND> tile = at(index);
 
-            use((tile.row * PAIRED + (C::PAIR ? rank : 0)) * C::M, tile.column);
-            index += gridDim.x / CLUSTER;
-        } while (C::SPLIT == 1 && index < down * ACROSS);
+            use((tile.row + (C::PAIR && index > last)) * C::M, tile.column,
+                C::PAIR && at(index ^ 1).column == tile.column);
+            index += gridDim.x;
+        } while (C::SPLIT == 1 && index / PAIRED <= last / PAIRED);
     }
 
     template <class X, class Weight> SN_DEVICE void load(const X &x, Weight weight, u32 rows)
@@ -115,23 +121,29 @@ template <class C, class... Parts> struct HopperGemm {
         u64 x_policy = cache_policy(cdiv(rows, C::M) * ACROSS <= gridDim.x);
 
         prefetch_map((const Map *)x.source);
-        for_tiles(rows, [&](u32 row, u32 tile) {
+        for_tiles(rows, [&](u32 row, u32 tile, bool shares) {
             auto load_x = loader(x, row, rows, x_policy);
             u32 first_weight, column;
 
             with_part<COLUMNS, Parts...>(tile, [&](auto part, int place, u32 first) {
                 first_weight = place, column = start_of<decltype(part)>(first);
             });
+            auto fill_box = [&](u32 at, u32 box, bool both) {
+                u32 product = C::PRODUCTS > 1 ? box : 0;
+
+                load_weights(stage(ring.stage) + X_BYTES + box * WEIGHT_BYTES / BOXES,
+                             weight(first_weight + product), ring.full(), k0 + at * TILE_K,
+                             column + (box - product) * C::N / BOXES, policy, both);
+            };
             auto fill_weights = [&](u32 at) {
                 ring.full().expect(STAGE_BYTES);
-                SN_FOR (i, cdiv(BOXES, PAIRED)) {
-                    u32 box = C::PAIR ? 2 * i + rank : i, product = C::PRODUCTS > 1 ? box : 0;
-
-                    if (BOXES % PAIRED == 0 || box < BOXES)
-                        load_weights<C::PAIR>(
-                            stage(ring.stage) + X_BYTES + box * WEIGHT_BYTES / BOXES,
-                            weight(first_weight + product), ring.full(), k0 + at * TILE_K,
-                            column + (box - product) * C::N / BOXES, policy);
+                if (shares) {
+                    SN_FOR (i, cdiv(BOXES, 2))
+                        if (BOXES % 2 == 0 || 2 * i + rank < BOXES)
+                            fill_box(at, 2 * i + rank, true);
+                } else {
+                    SN_FOR (box, BOXES)
+                        fill_box(at, box, false);
                 }
             };
 
@@ -336,7 +348,7 @@ SN_DEVICE void gemm(const X &x, Weight weight, u32 rows, const Args &args)
                 block.load(x, weight, rows);
         },
         [&](u32 warp) {
-            block.for_tiles(rows, [&](u32 row, u32 tile) {
+            block.for_tiles(rows, [&](u32 row, u32 tile, bool) {
                 with_part<G::COLUMNS, Parts...>(tile, [&](auto part, int, u32 column) {
                     block.template compute<decltype(part)>(x, warp, row, rows, column, args);
                 });

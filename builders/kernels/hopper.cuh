@@ -190,12 +190,12 @@ SN_DEVICE void load_windows(u32 to, const Map *map, Barrier done, int c, int x, 
 
 /*
  * From a weight's map, whose five dimensions shuffle each 32 rows. Its second is long enough to
- * start at the 32 rows that the weight ends with. PAIR writes to both blocks.
+ * start at the 32 rows that the weight ends with. It may write to `both` blocks of a pair.
  */
-template <bool PAIR>
-SN_DEVICE void load_weights(u32 to, const Map *map, Barrier done, u32 k, u32 row, u64 policy)
+SN_DEVICE void load_weights(u32 to, const Map *map, Barrier done, u32 k, u32 row, u64 policy,
+                            bool both)
 {
-    if constexpr (PAIR)
+    if (both)
         asm volatile(SN_TMA("5d") ".multicast::cluster.L2::cache_hint [%0], [%1, {%3, %4, 0, 0, "
                                   "%5}], [%2], %6, %7;" ::"r"(to),
                      "l"(map), "r"(done.address), "r"(k), "r"(row % 32), "r"(row / 32), "h"((u16)3),

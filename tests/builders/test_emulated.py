@@ -36,6 +36,14 @@ def test_a_last_tile_is_moved_back_to_where_its_weight_ends(project, tile):
     check(project, graph, "fp16", "sm_90a", {"tiles": {"sm_90a": {"head": tile}}}, rows=11)
 
 
+@pytest.mark.parametrize("width", [128, 256])
+def test_a_pair_may_straddle_two_columns_or_end_past_the_last_tile(project, width):
+    nodes = [graphs.linear("k", "x", 256, 192), graphs.linear("v", "x", width, 192)]
+    graph = graphs.graph(["rows"], {"x": ["rows", 192]}, nodes, ["k", "v"])
+    pins = {"tiles": {"sm_90a": {"k": "64x128 s4 pair"}}}
+    check(project, graph, "fp16", "sm_90a", pins, rows=150)
+
+
 @pytest.mark.parametrize("rows, launches", [(5, 2), (37, 1)])
 def test_products_may_be_parted_for_some_of_a_range(project, rows, launches):
     nodes = [graphs.linear(out, "x", width, 64) for out, width in (("k", 64), ("v", 96))]

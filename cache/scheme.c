@@ -5,8 +5,8 @@
 #include "cache/url.h"
 #include "runtime/base/path.h"
 
-static const sn_scheme *const schemes[] = {&sn_scheme_file, &sn_scheme_http, &sn_scheme_https,
-                                           &sn_scheme_s3, &sn_scheme_hub};
+#define ROW(name) &sn_scheme_##name,
+static const sn_scheme *const schemes[] = {SN_SCHEMES(ROW)};
 
 /* NULL for a path, and for a scheme that is none of ours. */
 static const sn_scheme *named_by(const char *url)

@@ -1,4 +1,4 @@
-/* The kinds of place that files come from and go to. A kind is one file, and a row in scheme.c. */
+/* The kinds of place that files come from and go to. */
 #pragma once
 
 #include "cache/digest.h"
@@ -25,7 +25,11 @@ typedef struct sn_scheme {
     bool literal; /* its URLs hold names as they are: "?", "#" and "%" are plain */
 } sn_scheme;
 
-extern const sn_scheme sn_scheme_file, sn_scheme_http, sn_scheme_https, sn_scheme_s3, sn_scheme_hub;
+/* Each row is a scheme, which a file under schemes/ defines as sn_scheme_NAME. */
+#define SN_SCHEMES(X) X(file) X(http) X(https) X(s3) X(hub)
+
+#define SN_SCHEME_DECLARE(name) extern const sn_scheme sn_scheme_##name;
+SN_SCHEMES(SN_SCHEME_DECLARE)
 
 /* Whether it is a path, or a URL of a `literal` scheme. */
 bool sn_scheme_is_literal(const char *url);

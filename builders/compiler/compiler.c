@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 #include "builders/compiler/choice.h"
+#include "builders/compiler/passes.h"
 #include "builders/compiler/ports.h"
-#include "builders/compiler/redraft.h"
 #include "builders/compiler/row_op.h"
 #include "builders/compiler/scales.h"
 #include "runtime/base/dtype.h"

@@ -3,7 +3,7 @@
  * product, so only one launch's weights are ever whole.
  */
 #include "builders/compiler/job.h"
-#include "builders/compiler/redraft.h"
+#include "builders/compiler/passes.h"
 
 typedef struct use {
     bool other;             /* of a weight or a slice: something but a product reads it */

@@ -5,7 +5,7 @@
  * row takes one scale, so that the Hopper loop can leave all of its sum to the tensor cores.
  */
 #include "builders/compiler/job.h"
-#include "builders/compiler/redraft.h"
+#include "builders/compiler/passes.h"
 #include "runtime/graph/op.h"
 
 static const double LARGEST = 448, LEAST_SCALE = 1e-30;

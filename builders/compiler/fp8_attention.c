@@ -4,9 +4,11 @@
  * takes the values so too. They lose their mean, which the result gets back, and have a scale for
  * each channel.
  */
+#include "builders/compiler/job.h"
 #include "builders/compiler/kind.h"
-#include "builders/compiler/spell.h"
+#include "builders/compiler/passes.h"
 #include "runtime/graph/op.h"
+#include "runtime/graph/spell.h"
 
 enum { BATCH, TOKENS, HEADS, WIDTH };
 /* With fewer, narrowing moves more bytes than the product saves time for. */

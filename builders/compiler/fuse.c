@@ -31,11 +31,6 @@ typedef struct fusion {
     bool *constant; /* by value id: it depends on no input or state */
 } fusion;
 
-bool sn_node_is(const sn_node *node, const char *op)
-{
-    return node && !strcmp(node->op->name, op);
-}
-
 const sn_value *sn_value_base(const sn_value *value)
 {
     while (sn_node_is(value->producer, "reshape"))

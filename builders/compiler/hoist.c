@@ -1,7 +1,7 @@
 /* Constant folding. A package holds no weights, so what is folded is computed when they are bound.
  */
 #include "builders/compiler/job.h"
-#include "builders/compiler/redraft.h"
+#include "builders/compiler/passes.h"
 #include "runtime/base/expr.h"
 
 enum { VARIES = 1, WEIGHED = 2 };

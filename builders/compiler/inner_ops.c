@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "builders/compiler/kind.h"
-#include "builders/compiler/redraft.h"
+#include "builders/compiler/passes.h"
 #include "runtime/graph/ops/rules.h"
 
 /* x [batch, ..., C] gives [batch, chunks, 2, C]: each chunk's mean, and its squares about that. */

@@ -4,6 +4,7 @@
 #include "builders/compiler/chip.h"
 #include "builders/compiler/place.h"
 #include "runtime/base/map.h"
+#include "runtime/graph/op.h"
 
 enum { SN_MAX_PARTS = 4, SN_MAX_SPAN = 128, SN_FP8_BLOCK = 128 /* columns that share a scale */ };
 
@@ -70,7 +71,6 @@ typedef struct sn_lowering {
 
 /* The value whose elements this one has: itself, unless it is a reshape. */
 const sn_value *sn_value_base(const sn_value *value);
-bool sn_node_is(const sn_node *node, const char *op); /* false for NULL */
 /* Whether the value is that op's result, or a reshape of it. */
 bool sn_value_is(const sn_value *value, const char *op);
 /* How many of the value's columns share a scale; 0 unless it is e4m3 with scales of its own. */

@@ -40,11 +40,18 @@ static sn_place row_of(const sn_use *use)
 
 static const char *write_arithmetic(sn_row_writer *w, const sn_use *use)
 {
-    const char *list = "";
+    const sn_op *op = use->node->op;
+    const char *list = "", *name = sn_arena_printf(w->arena, "op_%s_%d", op->name, w->number);
+    void **defined = sn_map_slot(&w->known, w->arena, name);
 
+    if (!*defined)
+        sn_buf_printf(&w->tables,
+                      "SN_DEVICE float %s(float a, float b = 0, float c = 0) { return %s; }\n",
+                      name, op->cuda);
+    *defined = (void *)name;
     for (size_t i = 0; i < use->node->input_count; i++)
         list = sn_arena_printf(w->arena, "%s%s%s[i]", list, i ? ", " : "", sn_row_input(w, use, i));
-    return sn_row_each(w, "op_%s(%s)", use->node->op->name, list);
+    return sn_row_each(w, "%s(%s)", name, list);
 }
 
 static const char *integer_truncated(sn_row_writer *w, const sn_use *use)
@@ -267,7 +274,7 @@ const sn_row_op *sn_row_op_find(const sn_node *node)
     for (const sn_row_op *view = sn_row_views; view->name; view++)
         if (!strcmp(view->name, node->op->name))
             return view;
-    return node->op->scalar ? &arithmetic : NULL;
+    return node->op->cuda ? &arithmetic : NULL;
 }
 
 sn_place sn_row_op_reads(const sn_use *use, size_t at)

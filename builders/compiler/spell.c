@@ -1,110 +1,24 @@
-/* The ops that have no kernel, each in terms of those that do. */
-#include <inttypes.h>
-#include <math.h>
+/* Writes each op that has no kernel in its own spelling, and some others in ones that run faster.
+ */
 #include <string.h>
 
-#include "builders/compiler/spell.h"
-#include "runtime/base/dtype.h"
+#include "builders/compiler/job.h"
+#include "builders/compiler/passes.h"
 #include "runtime/base/expr.h"
+#include "runtime/graph/spell.h"
 
-/* A reduction over no more than this is fused as plain arithmetic. */
-enum { MOST_UNROLLED = 9, LEAST_HEAD = 32, MOST_HEAD = 128 };
-
-value sn_spell_transpose(sn_redraft *r, value x, const char *order)
-{
-    return sn_redraft_op(r, "transpose", SN_IN(x), "\"order\":[%s]", order);
-}
-
-value sn_spell_widen(sn_redraft *r, value x, int64_t width)
-{
-    int64_t more = x ? width - x->shape[x->rank - 1].value : 0;
-
-    if (!more)
-        return x;
-    return sn_redraft_op(
-        r, "concat",
-        SN_IN(x, sn_redraft_shaped(r, "broadcast",
-                                   sn_redraft_cast(r, sn_redraft_number(r, 0), x->dtype), x,
-                                   x->rank - 1, more)),
-        "\"axis\":-1");
-}
-
-const sn_node *sn_spell_pieces(value x, int64_t run)
-{
-    const sn_node *node = x->producer;
-    bool fits = sn_node_is(node, "concat") && sn_node_number(node, "axis") == x->rank - 1;
-
-    for (size_t i = 0; fits && i < node->input_count; i++)
-        fits = node->inputs[i]->dtype == x->dtype &&
-               node->inputs[i]->shape[x->rank - 1].value % run == 0;
-    return fits ? node : NULL;
-}
+enum { LEAST_HEAD = 32, MOST_HEAD = 128 };
 
 /* Reductions */
 
-/* Only a count that is a plain number is unrolled, so that all buckets are spelled alike. */
-static int64_t unrolled_count(value x, int axis)
-{
-    int64_t count;
-
-    return x && !sn_expr_eval(&count, x->shape[axis].text, NULL, 0, NULL) && count <= MOST_UNROLLED
-               ? count
-               : 0;
-}
-
-value sn_spell_reduce(sn_redraft *r, const char *op, value x, int axis)
-{
-    int64_t count = unrolled_count(x, axis);
-    value total;
-
-    if (!count)
-        return sn_redraft_op(r, op, SN_IN(x), "\"axis\":%d", axis);
-    total = sn_redraft_cast(r, sn_redraft_cut(r, x, axis, 0, 1), SN_F32);
-    for (int64_t i = 1; i < count; i++)
-        total = SN_PLAIN(r, strcmp(op, "max") ? "add" : "maximum", total,
-                         sn_redraft_cut(r, x, axis, i, 1));
-    return strcmp(op, "mean") ? total
-                              : SN_PLAIN(r, "div", total, sn_redraft_number(r, (double)count));
-}
-
 static bool is_short(const sn_node *node)
 {
-    return unrolled_count(node->inputs[0], (int)sn_node_number(node, "axis"));
+    return sn_spell_unrolled(node->inputs[0], (int)sn_node_number(node, "axis"));
 }
 
 static value spell_reduction(sn_redraft *r, const sn_node *node, const value *in)
 {
     return sn_spell_reduce(r, node->op->name, in[0], (int)sn_node_number(node, "axis"));
-}
-
-/* Of x times `scale`, which is positive, and so can wait until after the maximum. */
-static value softmax(sn_redraft *r, value x, int axis, double scale)
-{
-    value powers = SN_PLAIN(r, "sub", x, sn_spell_reduce(r, "max", x, axis));
-
-    powers = SN_PLAIN(
-        r, "exp", scale == 1 ? powers : SN_PLAIN(r, "mul", powers, sn_redraft_number(r, scale)));
-
-    return SN_PLAIN(r, "div", powers, sn_spell_reduce(r, "sum", powers, axis));
-}
-
-static value spell_softmax(sn_redraft *r, const sn_node *node, const value *in)
-{
-    return sn_redraft_cast(r, softmax(r, in[0], in[0]->rank - 1, 1), node->outputs[0]->dtype);
-}
-
-static value spell_timestep(sn_redraft *r, const sn_node *node, const value *in)
-{
-    double half = sn_node_number(node, "width") / 2;
-    value x =
-        sn_redraft_cast(r, sn_redraft_op(r, "arange", NULL, 0, "\"count\":\"%.0f\"", half), SN_F32);
-
-    x = SN_PLAIN(r, "mul", x, sn_redraft_number(r, -log(SN_TIME_PERIOD)));
-    x = SN_PLAIN(r, "exp", SN_PLAIN(r, "div", x, sn_redraft_number(r, half)));
-    x = SN_PLAIN(r, "mul", sn_redraft_shaped(r, "reshape", in[0], in[0], in[0]->rank, 1), x);
-    x = sn_redraft_op(r, "concat", SN_IN(SN_PLAIN(r, "cos", x), SN_PLAIN(r, "sin", x)),
-                      "\"axis\":-1");
-    return sn_redraft_cast(r, x, node->outputs[0]->dtype);
 }
 
 /* Attention */
@@ -134,8 +48,9 @@ static value spell_attention(sn_redraft *r, const sn_node *node, const value *in
                      sn_spell_transpose(r, in[K], "0,2,1,3"));
         if (in[BIAS] || scale <= 0)
             x = SN_PLAIN(r, "mul", x, sn_redraft_number(r, scale)), scale = 1;
-        x = sn_redraft_cast(r, softmax(r, in[BIAS] ? SN_PLAIN(r, "add", x, in[BIAS]) : x, 3, scale),
-                            dtype);
+        x = sn_redraft_cast(
+            r, sn_spell_softmax(r, in[BIAS] ? SN_PLAIN(r, "add", x, in[BIAS]) : x, 3, scale),
+            dtype);
         return sn_redraft_cast(
             r,
             sn_spell_transpose(r, SN_PLAIN(r, "matmul", x, sn_spell_transpose(r, in[V], "0,2,3,1")),
@@ -203,32 +118,30 @@ static void note_whole(value x, const sn_node *reader, size_t at, void *user)
 static const struct spelling {
     const char *op;
     sn_spelling *spell;
-    bool (*applies)(const sn_node *node); /* NULL for always */
-} spellings[] = {
-    {"conv", sn_spell_conv},
-    {"group_norm", sn_spell_group_norm},
+    bool (*applies)(const sn_node *node);
+} faster[] = {
+    {"group_norm", sn_spell_moments, sn_has_moments},
     {"slice", spell_part, is_part},
-    {"softmax", spell_softmax},
-    {"timestep", spell_timestep},
     {"sum", spell_reduction, is_short},
     {"mean", spell_reduction, is_short},
     {"max", spell_reduction, is_short},
     {"attention", spell_attention, has_odd_heads},
 };
 
-static const struct spelling *spelling_of(const sn_node *node, const bool *whole)
+static sn_spelling *spelling_of(const sn_node *node, const bool *whole)
 {
-    for (const struct spelling *s = spellings; node && s < spellings + SN_COUNT(spellings); s++)
-        if (!strcmp(s->op, node->op->name) && (!s->applies || s->applies(node)))
-            return s->spell == spell_part && whole[sn_value_base(node->inputs[0])->id] ? NULL : s;
-    return NULL;
+    for (const struct spelling *s = faster; node && s < faster + SN_COUNT(faster); s++)
+        if (!strcmp(s->op, node->op->name) && s->applies(node) &&
+            !(s->spell == spell_part && whole[sn_value_base(node->inputs[0])->id]))
+            return s->spell;
+    return node ? node->op->spell : NULL;
 }
 
 static value respell(sn_redraft *r, const sn_node *node, const value *in, void *whole)
 {
-    const struct spelling *spelling = spelling_of(node, whole);
+    sn_spelling *spell = spelling_of(node, whole);
 
-    return spelling ? spelling->spell(r, node, in) : NULL;
+    return spell ? spell(r, node, in) : NULL;
 }
 
 sn_status sn_spell_out(const sn_graph **graph, sn_arena *arena, sn_error *err)

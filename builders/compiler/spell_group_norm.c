@@ -1,36 +1,18 @@
 /* A group norm as one pass for its moments, a small kernel, and a multiply-add that fuses. */
 #include <inttypes.h>
 
-#include "builders/compiler/spell.h"
+#include "builders/compiler/job.h"
+#include "builders/compiler/passes.h"
+#include "runtime/graph/spell.h"
 
-/* Of x [batch, places, groups, channels]. */
-static value group_mean(sn_redraft *r, value x)
+bool sn_has_moments(const sn_node *node)
 {
-    return sn_spell_reduce(r, "mean", sn_spell_reduce(r, "mean", x, 1), 3);
+    value x = node->inputs[0];
+
+    return x->dtype != SN_F32 && x->shape[x->rank - 1].value % 8 == 0;
 }
 
-static value spell_plainly(sn_redraft *r, const sn_node *node, const value *in)
-{
-    value x = in[0], variance;
-    int64_t groups = (int64_t)sn_node_number(node, "groups"),
-            channels = x->shape[x->rank - 1].value;
-
-    x = sn_redraft_op(r, "reshape", SN_IN(x),
-                      "\"shape\":[\"%s\",\"%s\",\"%" PRId64 "\",\"%" PRId64 "\"]", x->shape->text,
-                      sn_dim_product(r->draft.arena, x->shape + 1, x->rank - 2).text, groups,
-                      channels / groups);
-    x = SN_PLAIN(r, "sub", x, group_mean(r, x));
-    variance = group_mean(r, SN_PLAIN(r, "mul", x, x));
-    x = SN_PLAIN(
-        r, "mul", x,
-        SN_PLAIN(r, "rsqrt",
-                 SN_PLAIN(r, "add", variance, sn_redraft_number(r, sn_node_number(node, "eps")))));
-    x = sn_redraft_shaped(r, "reshape", x, in[0], in[0]->rank - 1, channels);
-    x = in[1] ? SN_PLAIN(r, "mul", x, in[1]) : x;
-    return sn_redraft_cast(r, in[2] ? SN_PLAIN(r, "add", x, in[2]) : x, node->outputs[0]->dtype);
-}
-
-value sn_spell_group_norm(sn_redraft *r, const sn_node *node, const value *in)
+value sn_spell_moments(sn_redraft *r, const sn_node *node, const value *in)
 {
     value x = in[0], terms[2];
     const sn_node *joined = sn_spell_pieces(x, 8);
@@ -39,8 +21,6 @@ value sn_spell_group_norm(sn_redraft *r, const sn_node *node, const value *in)
     int64_t channels = x->shape[x->rank - 1].value;
     const char *ones = "";
 
-    if (x->dtype == SN_F32 || channels % 8)
-        return spell_plainly(r, node, in);
     for (size_t i = 0; i < count; i++)
         moments[i] = SN_PLAIN(r, "moments", joined ? joined->inputs[i] : x);
     both = sn_redraft_op(

@@ -12,7 +12,7 @@ template <class C, class In> SN_DEVICE void reduce(const In *x, float *out, u32 
     u32 across = cdiv(inner, C::LANES),
         column = blockIdx.x % across * C::LANES + threadIdx.x % C::LANES;
     u64 outer = blockIdx.x / across;
-    auto join = [](float a, float b) { return C::MAX ? op_maximum(a, b) : a + b; };
+    auto join = [](float a, float b) { return C::MAX ? maximum(a, b) : a + b; };
     float total = __uint_as_float(C::MAX ? 0xff800000 : 0);
 
     let_next_kernel_start();

@@ -6,87 +6,24 @@
 
 constexpr float LOG2_E = 1.44269504f;
 
-SN_DEVICE float op_add(float a, float b)
-{
-    return a + b;
-}
-
-SN_DEVICE float op_sub(float a, float b)
-{
-    return a - b;
-}
-
-SN_DEVICE float op_mul(float a, float b)
-{
-    return a * b;
-}
-
-SN_DEVICE float op_div(float a, float b)
-{
-    return a / b;
-}
-
-SN_DEVICE float op_maximum(float a, float b)
+SN_DEVICE float maximum(float a, float b)
 {
     asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
     return a;
 }
 
-SN_DEVICE float op_minimum(float a, float b)
+SN_DEVICE float minimum(float a, float b)
 {
     asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
     return a;
 }
 
-SN_DEVICE float op_less(float a, float b)
-{
-    return a < b;
-}
-
-SN_DEVICE float op_equal(float a, float b)
-{
-    return a == b;
-}
-
-SN_DEVICE float op_where(float choice, float a, float b)
-{
-    return choice != 0 ? a : b;
-}
-
-#define op_pow powf
-#define op_sqrt sqrtf
-#define op_rsqrt rsqrtf
-#define op_log logf
-#define op_abs fabsf
-#define op_erf erff
-#define op_floor floorf
-
-SN_DEVICE float op_relu(float x)
-{
-    return op_maximum(x, 0);
-}
-
-SN_DEVICE float op_exp(float x)
-{
-    return expf(x);
-}
-
-SN_DEVICE float op_tanh(float x)
-{
-    return tanhf(x);
-}
-
-SN_DEVICE float op_sigmoid(float x)
+SN_DEVICE float sigmoid(float x)
 {
     return fast_inverse(1 + fast_exp2(-LOG2_E * x));
 }
 
-SN_DEVICE float op_silu(float x)
-{
-    return x * op_sigmoid(x);
-}
-
-SN_DEVICE float op_gelu_tanh(float x)
+SN_DEVICE float gelu_tanh(float x)
 {
     constexpr float SCALE = -1.59576912f * LOG2_E;
 
@@ -97,7 +34,7 @@ SN_DEVICE float op_gelu_tanh(float x)
  * max(x, 0) - |x| Q(|x|), with log2 of the normal tail Q fitted by a polynomial over 0 to 6. That
  * is within 1e-6 of the erf form, for a third of erff's instructions.
  */
-SN_DEVICE float op_gelu(float x)
+SN_DEVICE float gelu(float x)
 {
     constexpr float TERMS[] = {-0.000492256436f, 0.00722452841f, -0.0521979007f,
                                -0.459564064f,    -1.15099576f,   -1.00000606f};
@@ -105,7 +42,7 @@ SN_DEVICE float op_gelu(float x)
 
     SN_FOR (i, 5)
         tail = fmaf(tail, size, TERMS[i + 1]);
-    return fmaf(-size, fast_exp2(tail), op_relu(x));
+    return fmaf(-size, fast_exp2(tail), maximum(x, 0));
 }
 
 /* The same angle between -pi and pi, where the hardware's sine is good to 5e-7. */
@@ -117,12 +54,12 @@ SN_DEVICE float within_a_turn(float angle)
     return fmaf(turns, 1.74845553e-7f, fmaf(turns, -6.28318548f, angle));
 }
 
-SN_DEVICE float op_sin(float x)
+SN_DEVICE float sine(float x)
 {
     return __sinf(within_a_turn(x));
 }
 
-SN_DEVICE float op_cos(float x)
+SN_DEVICE float cosine(float x)
 {
     return __cosf(within_a_turn(x));
 }
@@ -175,7 +112,7 @@ template <int DISTANCE, class F> SN_DEVICE Values<F> partners(const Values<F> &x
 /* One member of a pair that turns by `angle`. */
 SN_DEVICE float rotate(float x, float partner, float angle, bool second)
 {
-    float sine = op_sin(angle);
+    float across = sine(angle);
 
-    return fmaf(x, op_cos(angle), partner * (second ? sine : -sine));
+    return fmaf(x, cosine(angle), partner * (second ? across : -across));
 }

@@ -33,6 +33,11 @@ sn_status sn_op_shape(sn_shaping *s)
     return st;
 }
 
+bool sn_node_is(const sn_node *node, const char *op)
+{
+    return node && !strcmp(node->op->name, op);
+}
+
 double sn_node_number(const sn_node *node, const char *key)
 {
     const cJSON *item = sn_json_get(node->attributes, key);

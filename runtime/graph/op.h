@@ -1,6 +1,6 @@
 /*
- * The op table. An op is a file under ops/ with its shape rule and its CPU reference, and a row in
- * op.c. docs/ops.md says what each computes.
+ * The op table. An op is a file under ops/ with its shape rule, its CPU reference and its form for
+ * the card, and a row in ops/rules.h. docs/ops.md says what each computes.
  */
 #pragma once
 
@@ -50,13 +50,24 @@ typedef struct sn_computing {
     sn_error *err;
 } sn_computing;
 
+struct sn_redraft;
+
+/* Gives what stands for the node's result, made from the copies `in` (spell.h). */
+typedef const sn_value *sn_spelling(struct sn_redraft *r, const sn_node *node,
+                                    const sn_value *const *in);
+
+/* One with neither `spell` nor `cuda` is a primitive, which the compiler knows by name. */
 typedef struct sn_op {
     const char *name;
     /* Unless it takes SN_MANY_INPUTS, a node has `most_inputs`, with NULL for each absent one. */
     size_t least_inputs, most_inputs;
     sn_status (*shape)(sn_shaping *s);
     sn_status (*compute)(const sn_computing *c);
-    float (*scalar)(float a, float b, float c);     /* of an elementwise op */
+    sn_spelling *spell; /* writes it for the card in primitives and elementwise ops */
+    /* An elementwise op, for the reference and as a CUDA expression of the same a, b and c. */
+    float (*scalar)(float a, float b, float c);
+    const char *cuda;
+    bool converts; /* its reference takes a weight as its first input in any dtype */
     sn_attribute attributes[SN_MAX_ATTRIBUTES + 1]; /* ended by a NULL name */
 } sn_op;
 
@@ -68,6 +79,8 @@ const sn_op *sn_op_find(const char *name);
 
 /* Runs the shape rule of `s->node`. A refusal names the op and describes its inputs. */
 sn_status sn_op_shape(sn_shaping *s);
+
+bool sn_node_is(const sn_node *node, const char *op); /* false for NULL */
 
 /* A node's attributes. A bool reads as 0 or 1, and an `axis` is never negative. */
 double sn_node_number(const sn_node *node, const char *key);
@@ -81,8 +94,6 @@ typedef struct sn_window {
 
 /* Of a `conv`, whose weight gives the size, or with NULL for that of a `windows`. */
 sn_window sn_node_window(const sn_node *node, const int64_t *size);
-
-enum { SN_TIME_PERIOD = 10000 }; /* the ratio that the frequencies of a `timestep` span */
 
 /* The angle per position of pair `pair` in a head of `width`, rounded as PyTorch rounds it. */
 float sn_rope_frequency(double theta, int64_t width, int64_t pair);

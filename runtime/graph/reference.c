@@ -44,7 +44,7 @@ static sn_status allocate(sn_tensor *out, sn_arena *arena, const sn_value *value
 
 /* Takes a tensor from outside as `value`, with no copy where it will do as it is. */
 static sn_status adopt(sn_tensor *out, sn_arena *arena, const sn_value *value,
-                       const sn_tensor *given, sn_error *err)
+                       const sn_tensor *given, bool any_dtype, sn_error *err)
 {
     sn_status st;
 
@@ -57,6 +57,7 @@ static sn_status adopt(sn_tensor *out, sn_arena *arena, const sn_value *value,
         return SN_ERR_INVALID;
     }
     out->data = given->data;
+    out->dtype = any_dtype ? given->dtype : out->dtype;
     if (given->dtype == out->dtype && (uintptr_t)given->data % sn_dtype_size(out->dtype) == 0)
         return SN_OK;
     SN_TRY(allocate(out, arena, value, err));
@@ -143,7 +144,7 @@ static sn_status bind_input(run *r, cell *input)
     for (int i = 0; i < value->rank; i++)
         SN_TRY(sn_dim_make(&value->shape[i], &r->arena, &r->graph, value->shape[i].text, r->err));
     if (given)
-        return adopt(tensor, &input->memory, value, given, r->err);
+        return adopt(tensor, &input->memory, value, given, false, r->err);
     if (!value->optional)
         return sn_fail(r->err, SN_ERR_INVALID, "the input %s is missing", value->name);
     SN_TRY(allocate(tensor, &input->memory, value, r->err));
@@ -192,7 +193,7 @@ static sn_status prepare(run *r)
 }
 
 /* A weight is held only until the scratch arena is next freed. */
-static sn_status read_value(sn_tensor *out, run *r, const sn_value *value)
+static sn_status read_value(sn_tensor *out, run *r, const sn_value *value, bool any_dtype)
 {
     sn_tensor stored;
 
@@ -202,7 +203,7 @@ static sn_status read_value(sn_tensor *out, run *r, const sn_value *value)
     if (!r->call->weight)
         return sn_fail(r->err, SN_ERR_NOT_FOUND, "the weight %s is missing", value->name);
     SN_TRY(r->call->weight(&stored, r->call->user, value, &r->scratch, r->err));
-    return adopt(out, &r->scratch, value, &stored, r->err);
+    return adopt(out, &r->scratch, value, &stored, any_dtype, r->err);
 }
 
 /* The shape rule runs again at this call's sizes, so that no op can be led out of bounds. */
@@ -217,7 +218,7 @@ static sn_status compute(run *r, const sn_node *node)
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i]) {
             sized.inputs[i] = &r->cells[node->inputs[i]->id].value;
-            SN_TRY(read_value(&inputs[i], r, node->inputs[i]));
+            SN_TRY(read_value(&inputs[i], r, node->inputs[i], !i && node->op->converts));
         }
     SN_TRY(sn_op_shape(&s));
     for (size_t i = 0; i < node->output_count; i++) {
@@ -258,7 +259,7 @@ static sn_status deliver(sn_tensor **out, sn_arena *arena, run *r)
     for (size_t i = 0; i < function->output_count; i++) {
         const sn_value *value = function->outputs[i].value;
 
-        SN_TRY(read_value(&result, r, value));
+        SN_TRY(read_value(&result, r, value, false));
         SN_TRY(allocate(&(*out)[i], arena, &r->cells[value->id].value, r->err));
         memcpy((*out)[i].data, result.data, sn_tensor_bytes(&result));
         (*out)[i].name = function->outputs[i].name;

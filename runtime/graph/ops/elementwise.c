@@ -50,40 +50,44 @@ static sn_status compute(const sn_computing *c)
     return SN_OK;
 }
 
-#define ELEMENTWISE(name, inputs, formula)                                                         \
+/* `card` may use kernels/row_ops.cuh. */
+#define TWO_WAYS(name, inputs, formula, card)                                                      \
     static float scalar_##name(float a, float b, float c)                                          \
     {                                                                                              \
         (void)b, (void)c;                                                                          \
         return formula;                                                                            \
     }                                                                                              \
-    const sn_op sn_op_##name = {#name, inputs, inputs, shape, compute, scalar_##name}
+    const sn_op sn_op_##name = {#name, inputs, inputs, shape, compute, NULL, scalar_##name, card}
+
+#define ELEMENTWISE(name, inputs, formula) TWO_WAYS(name, inputs, formula, #formula)
 
 ELEMENTWISE(add, 2, a + b);
 ELEMENTWISE(sub, 2, a - b);
 ELEMENTWISE(mul, 2, (a * b));
 ELEMENTWISE(div, 2, a / b);
-ELEMENTWISE(gelu, 1, 0.5f * a * (1 + erff(a * (float)M_SQRT1_2)));
-ELEMENTWISE(gelu_tanh, 1,
-            a / (1 + expf(-2 * (float)(M_2_SQRTPI * M_SQRT1_2) * (a + 0.044715f * a * a * a))));
-ELEMENTWISE(silu, 1, a / (1 + expf(-a)));
-ELEMENTWISE(relu, 1, a < 0 ? 0 : a);
 ELEMENTWISE(tanh, 1, tanhf(a));
-ELEMENTWISE(sigmoid, 1, 1 / (1 + expf(-a)));
 ELEMENTWISE(exp, 1, expf(a));
-ELEMENTWISE(sin, 1, sinf(a));
-ELEMENTWISE(cos, 1, cosf(a));
 ELEMENTWISE(sqrt, 1, sqrtf(a));
-ELEMENTWISE(rsqrt, 1, 1 / sqrtf(a));
 ELEMENTWISE(log, 1, logf(a));
 ELEMENTWISE(abs, 1, fabsf(a));
 ELEMENTWISE(erf, 1, erff(a));
 ELEMENTWISE(floor, 1, floorf(a));
 ELEMENTWISE(pow, 2, powf(a, b));
-ELEMENTWISE(maximum, 2, a > b || isnan(a) ? a : b);
-ELEMENTWISE(minimum, 2, a < b || isnan(a) ? a : b);
 ELEMENTWISE(less, 2, a < b);
 ELEMENTWISE(equal, 2, a == b);
 ELEMENTWISE(where, 3, a != 0 ? b : c);
+TWO_WAYS(gelu, 1, 0.5f * a * (1 + erff(a * (float)M_SQRT1_2)), "gelu(a)");
+TWO_WAYS(gelu_tanh, 1,
+         a / (1 + expf(-2 * (float)(M_2_SQRTPI * M_SQRT1_2) * (a + 0.044715f * a * a * a))),
+         "gelu_tanh(a)");
+TWO_WAYS(silu, 1, a / (1 + expf(-a)), "a * sigmoid(a)");
+TWO_WAYS(sigmoid, 1, 1 / (1 + expf(-a)), "sigmoid(a)");
+TWO_WAYS(relu, 1, a < 0 ? 0 : a, "maximum(a, 0)");
+TWO_WAYS(sin, 1, sinf(a), "sine(a)");
+TWO_WAYS(cos, 1, cosf(a), "cosine(a)");
+TWO_WAYS(rsqrt, 1, 1 / sqrtf(a), "rsqrtf(a)");
+TWO_WAYS(maximum, 2, a > b || isnan(a) ? a : b, "maximum(a, b)");
+TWO_WAYS(minimum, 2, a < b || isnan(a) ? a : b, "minimum(a, b)");
 
 static sn_status shape_cast(sn_shaping *s)
 {

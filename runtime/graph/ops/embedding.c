@@ -1,5 +1,3 @@
-#include <string.h>
-
 #include "runtime/graph/ops/rules.h"
 
 static sn_status shape(sn_shaping *s)
@@ -18,18 +16,20 @@ static sn_status shape(sn_shaping *s)
 static sn_status compute(const sn_computing *c)
 {
     const sn_tensor *table = &c->inputs[0], *ids = &c->inputs[1];
-    size_t bytes = (size_t)table->shape[1] * sizeof(float), count = sn_tensor_count(ids);
+    size_t width = (size_t)table->shape[1], bytes = width * sn_dtype_size(table->dtype);
 
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < sn_tensor_count(ids); i++) {
         int64_t id = ((const int64_t *)ids->data)[i];
 
         if (id < 0 || id >= table->shape[0])
             return sn_fail(c->err, SN_ERR_INVALID,
                            "%s holds %lld, outside the table's rows 0 to %lld", ids->name,
                            (long long)id, (long long)table->shape[0] - 1);
-        memcpy((char *)c->outputs->data + i * bytes, (const char *)table->data + id * bytes, bytes);
+        SN_TRY(sn_dtype_convert((float *)c->outputs->data + i * width, SN_F32,
+                                (const char *)table->data + id * bytes, table->dtype, width,
+                                c->err));
     }
     return SN_OK;
 }
 
-const sn_op sn_op_embedding = {"embedding", 2, 2, shape, compute};
+const sn_op sn_op_embedding = {"embedding", 2, 2, shape, compute, .converts = true};

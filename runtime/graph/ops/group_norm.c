@@ -1,8 +1,10 @@
 /* Normalisation of each sample over all its places and one group of its channels, which come last.
  */
+#include <inttypes.h>
 #include <math.h>
 
 #include "runtime/graph/ops/rules.h"
+#include "runtime/graph/spell.h"
 
 static sn_status shape(sn_shaping *s)
 {
@@ -59,11 +61,39 @@ static sn_status compute(const sn_computing *c)
     return SN_OK;
 }
 
+/* Of x [batch, places, groups, channels]. */
+static value group_mean(sn_redraft *r, value x)
+{
+    return sn_spell_reduce(r, "mean", sn_spell_reduce(r, "mean", x, 1), 3);
+}
+
+static value spell(sn_redraft *r, const sn_node *node, const value *in)
+{
+    value x = in[0], variance;
+    int64_t groups = (int64_t)sn_node_number(node, "groups"),
+            channels = x->shape[x->rank - 1].value;
+
+    x = sn_redraft_op(r, "reshape", SN_IN(x),
+                      "\"shape\":[\"%s\",\"%s\",\"%" PRId64 "\",\"%" PRId64 "\"]", x->shape->text,
+                      sn_dim_product(r->draft.arena, x->shape + 1, x->rank - 2).text, groups,
+                      channels / groups);
+    x = SN_PLAIN(r, "sub", x, group_mean(r, x));
+    variance = group_mean(r, SN_PLAIN(r, "mul", x, x));
+    x = SN_PLAIN(
+        r, "mul", x,
+        SN_PLAIN(r, "rsqrt",
+                 SN_PLAIN(r, "add", variance, sn_redraft_number(r, sn_node_number(node, "eps")))));
+    x = sn_redraft_shaped(r, "reshape", x, in[0], in[0]->rank - 1, channels);
+    x = in[1] ? SN_PLAIN(r, "mul", x, in[1]) : x;
+    return sn_redraft_cast(r, in[2] ? SN_PLAIN(r, "add", x, in[2]) : x, node->outputs[0]->dtype);
+}
+
 const sn_op sn_op_group_norm = {
     "group_norm",
     1,
     3,
     shape,
     compute,
+    spell,
     .attributes = {{"groups", SN_ATTRIBUTE_INT, true}, {"eps", SN_ATTRIBUTE_NUMBER, true}},
 };

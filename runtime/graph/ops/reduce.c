@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/graph/ops/rules.h"
+#include "runtime/graph/spell.h"
 
 static sn_status shape_reduce(sn_shaping *s)
 {
@@ -81,4 +82,10 @@ static sn_status compute_softmax(const sn_computing *c)
     return SN_OK;
 }
 
-const sn_op sn_op_softmax = {"softmax", 1, 1, shape_softmax, compute_softmax};
+static value spell_softmax(sn_redraft *r, const sn_node *node, const value *in)
+{
+    return sn_redraft_cast(r, sn_spell_softmax(r, in[0], in[0]->rank - 1, 1),
+                           node->outputs[0]->dtype);
+}
+
+const sn_op sn_op_softmax = {"softmax", 1, 1, shape_softmax, compute_softmax, spell_softmax};

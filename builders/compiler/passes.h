@@ -2,10 +2,14 @@
 #pragma once
 
 #include "builders/compiler/chip.h"
-#include "runtime/graph/draft.h"
+#include "runtime/graph/redraft.h"
 
 /* Spells out the ops that have no kernel in those that do. */
 sn_status sn_spell_out(const sn_graph **graph, sn_arena *arena, sn_error *err);
+
+/* The spelling of a group norm that has kernels of its own, and whether those can take it. */
+sn_spelling sn_spell_moments;
+bool sn_has_moments(const sn_node *node);
 
 /* Gives products e4m3 operands. */
 sn_status sn_take_fp8(const sn_graph **graph, const sn_chip *chip, sn_arena *arena, sn_error *err);
@@ -26,22 +30,10 @@ sn_status sn_hoist(const sn_graph **graph, bool *prepares, sn_arena *arena, sn_e
 typedef void sn_reading(const sn_value *value, const sn_node *reader, size_t at, void *user);
 void sn_each_reading(const sn_graph *graph, sn_reading *note, void *user);
 
-/* What the passes share. After a failure each call gives NULL, and the finish gives the status. */
-typedef struct sn_redraft {
-    const sn_graph *from;
-    sn_draft draft;
-    const sn_value **copies; /* by the old values' ids */
-    const char *name;        /* for the results that are made now */
-    sn_status status;
-    sn_error *err;
-} sn_redraft;
-
 /* Starts with copies of the weights and states. */
 void sn_redraft_begin(sn_redraft *r, const sn_graph *from, sn_arena *arena, sn_error *err);
 /* Starts a function, with copies of its inputs. */
 void sn_redraft_function(sn_redraft *r, const sn_function *function);
-/* Copies a node with these inputs, and notes the copies of its results. */
-void sn_redraft_node(sn_redraft *r, const sn_node *node, const sn_value *const *inputs);
 /* Ends a function with its outputs and updates, whose values must have copies. */
 void sn_redraft_results(sn_redraft *r, const sn_function *function);
 sn_status sn_redraft_finish(const sn_graph **out, sn_redraft *r);
@@ -52,24 +44,6 @@ typedef const sn_value *sn_respelling(sn_redraft *r, const sn_node *node, const 
 /* A whole pass that goes node by node. */
 sn_status sn_redraft_each(const sn_graph **graph, sn_arena *arena, sn_respelling *respell,
                           void *user, sn_error *err);
-
-/* A new node's result. The format gives the members of its attributes, as JSON. */
-const sn_value *sn_redraft_op(sn_redraft *r, const char *op, const sn_value *const *inputs,
-                              size_t count, const char *format, ...) SN_PRINTF(5, 6);
-
-/* Its inputs, and an op with no attributes. */
-#define SN_IN(...)                                                                                 \
-    (const sn_value *[]){__VA_ARGS__},                                                             \
-        sizeof((const sn_value *[]){__VA_ARGS__}) / sizeof(sn_value *)
-#define SN_PLAIN(r, op, ...) sn_redraft_op(r, op, SN_IN(__VA_ARGS__), " ")
-
-const sn_value *sn_redraft_number(sn_redraft *r, double x);
-const sn_value *sn_redraft_cast(sn_redraft *r, const sn_value *x, sn_dtype dtype);
-const sn_value *sn_redraft_cut(sn_redraft *r, const sn_value *x, int axis, int64_t start,
-                               int64_t length);
-/* `op` with a shape: the first `kept` extents of `like`, and then `last`. */
-const sn_value *sn_redraft_shaped(sn_redraft *r, const char *op, const sn_value *x,
-                                  const sn_value *like, int kept, int64_t last);
 
 /* What to divide by, so that `most` becomes the largest e4m3. */
 const sn_value *sn_fp8_scales(sn_redraft *r, const sn_value *most);

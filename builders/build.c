@@ -92,7 +92,7 @@ sn_status sn_build_select(sn_build *build, sn_error *err)
     const sn_manifest *manifest;
     bool graphs = false;
 
-    SN_TRY(sn_manifest_load(&manifest, build->arena, build->options.manifest, err));
+    SN_TRY(sn_manifest_load(&manifest, build->arena, build->options.manifest, sn_model_kinds, err));
     build->manifest = manifest;
     build->name = manifest->name;
     build->version = manifest->version;
@@ -103,7 +103,7 @@ sn_status sn_build_select(sn_build *build, sn_error *err)
             return SN_ERR_INVALID;
         }
     for (size_t i = 0; i < manifest->model_count; i++)
-        graphs |= manifest->models[i].kind == SN_MODEL_GRAPH;
+        graphs |= manifest->models[i].kind->packages;
     if (build->options.splat && !graphs)
         return sn_fail(err, SN_ERR_INVALID,
                        "--splat stands in for a graph's weights, and there is no graph; for SDXL, "
@@ -119,7 +119,7 @@ static sn_status plan_item(sn_build *build, sn_item *item, sn_arena *scratch, sn
         return SN_OK;
     for (size_t i = 0; i < item->artifact->need_count; i++)
         SN_TRY(plan_item(build, sn_build_item(build, item->artifact->needs[i]), scratch, err));
-    if (item->artifact->model->kind == SN_MODEL_GRAPH)
+    if (item->artifact->model->kind->packages)
         item->weights = sn_checkpoint_find(build, sn_template_get(scratch, &task.scope, "weights"));
     return sn_task_recipe(&item->recipe, NULL, &task, err);
 }

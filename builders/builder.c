@@ -12,16 +12,12 @@
 
 #define RECIPE_FORMAT "1"
 
+#define ROW(name) &sn_builder_##name.kind,
+const sn_model_kind *const sn_model_kinds[] = {SN_BUILDERS(ROW) NULL};
+
 const sn_builder *sn_builder_of(const sn_model *model)
 {
-    static const sn_builder *const builders[] = {
-        [SN_MODEL_GRAPH] = &sn_builder_graph,
-        [SN_MODEL_SOURCE] = &sn_builder_source,
-        [SN_MODEL_COMMAND] = &sn_builder_command,
-        [SN_MODEL_URL] = &sn_builder_url,
-    };
-
-    return builders[model->kind];
+    return (const sn_builder *)model->kind;
 }
 
 sn_task sn_task_make(sn_build *build, const sn_item *item, sn_arena *arena)

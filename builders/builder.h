@@ -1,4 +1,4 @@
-/* What makes each kind of model. A builder is one file under kinds/, and one row in builder.c. */
+/* What makes each kind of model. */
 #pragma once
 
 #include "builders/build.h"
@@ -17,17 +17,26 @@ typedef struct sn_task {
 } sn_task;
 
 typedef struct sn_builder {
-    /* Making it is a download: `fetch` does so too, it takes no compile slot, and is "fetched". */
-    bool downloads;
+    sn_model_kind kind;
     /* Adds the recipe's fields beyond version, names, axes and needs. The build's mutex is held. */
     sn_status (*key)(sn_key *key, const sn_task *task, sn_error *err);
-    /* Names what would compile it here, or yields NULL if that is not installed. May be NULL. */
-    const char *(*identify)(const sn_task *task);
     /* Puts the artifact in the store. */
     sn_status (*make)(sn_object *out, const sn_task *task, sn_error *err);
+    /* Names what would compile it here, or yields NULL if that is not installed. May be NULL. */
+    const char *(*identify)(const sn_task *task);
+    /* Where its very bytes lie, for a lock file; or NULL. May be NULL. */
+    const char *(*location)(const sn_task *task);
+    /* Making it is a download: `fetch` does so too, it takes no compile slot, and is "fetched". */
+    bool downloads;
 } sn_builder;
 
-extern const sn_builder sn_builder_graph, sn_builder_source, sn_builder_command, sn_builder_url;
+/* Each row is a builder, which a file under kinds/ defines as sn_builder_NAME. */
+#define SN_BUILDERS(X) X(graph) X(source) X(command) X(url)
+
+#define SN_BUILDER_DECLARE(name) extern const sn_builder sn_builder_##name;
+SN_BUILDERS(SN_BUILDER_DECLARE)
+
+extern const sn_model_kind *const sn_model_kinds[]; /* theirs, ended by NULL */
 
 const sn_builder *sn_builder_of(const sn_model *model);
 

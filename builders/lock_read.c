@@ -181,7 +181,7 @@ static sn_status read_artifact(sn_artifact *artifact, sn_arena *arena, const sn_
     sn_model *model = SN_NEW(arena, sn_model, 1);
     const char *fault;
 
-    model->kind = SN_MODEL_COMMAND;
+    model->kind = &sn_builder_command.kind;
     artifact->model = model;
     SN_TRY(sn_json_string(&artifact->stem, doc, entry, "stem", err));
     SN_TRY(sn_json_string(&artifact->file, doc, entry, "file", err));

@@ -28,17 +28,16 @@ static sn_status look_up(void *user, size_t index, sn_arena *scratch, sn_error *
     sn_build *build = user;
     sn_item *item = &build->items[index];
     sn_task task = sn_task_make(build, item, scratch);
-    const char *url = NULL;
+    const sn_builder *builder = sn_builder_of(item->artifact->model);
+    const char *url = builder->location ? builder->location(&task) : NULL;
     sn_record record;
     sn_status st = sn_remotes_find(&record, scratch, &build->remotes, &item->recipe, err);
     bool published = !st;
 
     item->object = record.object;
-    if (item->artifact->model->kind == SN_MODEL_URL &&
-        !cJSON_IsTrue(sn_task_get(&task, "extract"))) {
-        url = sn_build_location(scratch, build, sn_template_get(scratch, &task.scope, "url"));
+    if (url) {
         if (st == SN_ERR_NOT_FOUND)
-            st = sn_builder_url.make(&item->object, &task, err);
+            st = builder->make(&item->object, &task, err);
     } else if (st == SN_ERR_NOT_FOUND && !sn_prebuilt_url(&url, &task, NULL)) {
         st = sn_source_get(&item->object, build->store, build->net,
                            &(sn_source){url, build->version, .size = -1}, err);

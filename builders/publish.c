@@ -1,5 +1,6 @@
 #include "builders/publish.h"
 
+#include "builders/builder.h"
 #include "cache/shipment.h"
 #include "cache/stamp.h"
 #include "runtime/base/crew.h"
@@ -39,7 +40,8 @@ static sn_status check_dependents(const sn_build *build, sn_error *err)
     for (const sn_artifact *each = build->artifacts;
          each < build->artifacts + build->artifact_count; each++)
         for (size_t i = 0; !sn_build_item(build, each) && i < each->need_count; i++)
-            if (sn_build_item(build, each->needs[i]) && each->needs[i]->model->kind != SN_MODEL_URL)
+            if (sn_build_item(build, each->needs[i]) &&
+                !sn_builder_of(each->needs[i]->model)->downloads)
                 return sn_fail(err, SN_ERR_INVALID,
                                "%s is made from %s, so it must be replaced with it", each->stem,
                                each->needs[i]->stem);

@@ -61,7 +61,7 @@ static sn_status read_model(sn_matrix *matrix, sn_manifest *manifest, sn_words *
     sn_model *model = &manifest->models[manifest->model_count++];
     sn_words axes = {0};
 
-    SN_TRY(sn_schema_read(model, arena, manifest->doc, entry, err));
+    SN_TRY(sn_schema_read(model, arena, manifest, entry, err));
     SN_TRY(sn_matrix_read(matrix, arena, top, manifest->doc, entry, err));
     for (size_t i = 0; matrix->exclusion_count && i < matrix->axis_count; i++) {
         sn_words_add(&axes, arena, matrix->axes[i].name);
@@ -102,14 +102,13 @@ static sn_status read_models(sn_manifest *manifest, sn_arena *arena, sn_error *e
 
 static const char *file_of(sn_arena *arena, const sn_scope *scope)
 {
-    static const char *const extensions[] = {"snp", "cubin", NULL, NULL};
     const char *file = sn_template_get(arena, scope, "file"), *stem = scope->artifact->stem;
     const char *extension = sn_template_get(arena, scope, "extension");
     char *joined;
 
     if (file)
         return file;
-    if (!extension && !(extension = extensions[scope->artifact->model->kind]))
+    if (!extension && !(extension = scope->artifact->model->kind->extension))
         return stem;
     joined = SN_NEW(arena, char, strlen(stem) + strlen(extension) + 2);
     stpcpy(stpcpy(stpcpy(joined, stem), "."), extension + (*extension == '.'));
@@ -213,7 +212,7 @@ static sn_status check_utf8(const sn_json *doc, sn_error *err)
 }
 
 sn_status sn_manifest_load(const sn_manifest **out, sn_arena *arena, const char *path,
-                           sn_error *err)
+                           const sn_model_kind *const *kinds, sn_error *err)
 {
     sn_manifest *manifest = SN_NEW(arena, sn_manifest, 1);
     sn_status st = sn_json_load(&manifest->doc, arena, path, err);
@@ -226,6 +225,7 @@ sn_status sn_manifest_load(const sn_manifest **out, sn_arena *arena, const char 
         return st;
     if (!realpath(sn_path_folder(arena, path), folder))
         return sn_fail_errno(err, "cannot find the folder of %s", path);
+    manifest->kinds = kinds;
     manifest->folder = sn_arena_strdup(arena, folder);
     SN_TRY(check_utf8(manifest->doc, err));
     SN_TRY(read_top(manifest, arena, err));

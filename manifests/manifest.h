@@ -2,21 +2,21 @@
 #pragma once
 
 #include "manifests/axis.h"
+#include "manifests/field.h"
 #include "runtime/base/words.h"
 
-typedef enum sn_model_kind {
-    SN_MODEL_GRAPH,
-    SN_MODEL_SOURCE,
-    SN_MODEL_COMMAND,
-    SN_MODEL_URL,
+/* What a builder tells the manifest's reader. */
+typedef struct sn_model_kind {
+    const char *name;       /* the key that makes a model of this kind */
+    const sn_field *fields; /* its own keys, ended by a NULL one */
+    const char *extension;  /* of its files, if they have one */
+    bool targets;           /* it needs "arch", as CUDA targets; for others that is a label */
+    bool packages;          /* it makes packages, which have sizes, a dtype and weights */
 } sn_model_kind;
-
-/* The manifest key that makes a model of each kind, ended by NULL. */
-extern const char *const sn_model_kinds[];
 
 typedef struct sn_model {
     const char *name;
-    sn_model_kind kind;
+    const sn_model_kind *kind;
     sn_words groups;
     const cJSON *entry; /* its keys are known and their types right; NULL in a lock file */
     int jobs;           /* how many may compile at once; 0 for any number */
@@ -38,7 +38,8 @@ typedef struct sn_artifact {
 
 typedef struct sn_manifest {
     const sn_json *doc;
-    const char *folder; /* absolute; the manifest's paths start here */
+    const sn_model_kind *const *kinds; /* that its models may be of, ended by NULL */
+    const char *folder;                /* absolute; the manifest's paths start here */
     const char *name;
     const char *version; /* "" when it has none */
     sn_words remotes;
@@ -50,7 +51,7 @@ typedef struct sn_manifest {
 
 /* The manifest lasts as long as the arena. Every fault in it is named by file, line and key. */
 sn_status sn_manifest_load(const sn_manifest **out, sn_arena *arena, const char *path,
-                           sn_error *err);
+                           const sn_model_kind *const *kinds, sn_error *err);
 
 /* `path`, as the manifest wrote it, made absolute. */
 const char *sn_manifest_path(sn_arena *arena, const sn_manifest *manifest, const char *path);

@@ -209,7 +209,7 @@ static const char *make_stem(sn_arena *arena, const char *name, const sn_artifac
 static sn_status check_meaning(const sn_model *model, const sn_matrix *matrix, const sn_json *doc,
                                sn_error *err)
 {
-    bool graph = model->kind == SN_MODEL_GRAPH, has_arch = false, has_dtype = false;
+    bool graph = model->kind->packages, has_arch = false, has_dtype = false;
 
     for (const sn_matrix_axis *axis = matrix->axes; axis < matrix->axes + matrix->axis_count;
          axis++) {
@@ -233,7 +233,7 @@ static sn_status check_meaning(const sn_model *model, const sn_matrix *matrix, c
                 wanted = "whole numbers or ranges";
             if (wanted)
                 return sn_json_fail(err, doc, axis->node, "the %s model %s takes %s, not %s",
-                                    sn_model_kinds[model->kind], model->name, wanted, value->text);
+                                    model->kind->name, model->name, wanted, value->text);
         }
     }
     if (!has_arch || (graph && !has_dtype))
@@ -262,7 +262,7 @@ sn_status sn_matrix_expand(sn_manifest *manifest, sn_arena *arena, sn_model *mod
     size_t total = 1, rule_count = 0;
     exclusion *rules = NULL;
 
-    if (model->kind == SN_MODEL_GRAPH || model->kind == SN_MODEL_SOURCE)
+    if (model->kind->targets)
         SN_TRY(check_meaning(model, matrix, manifest->doc, err));
     SN_TRY(compile_exclusions(&rules, &rule_count, arena, matrix, manifest->doc, err));
     for (size_t i = 0; i < matrix->axis_count; i++) {

@@ -1,11 +1,11 @@
-/* The keys that a model's entry may have, and their types. */
+/* Checking a model's entry against the keys that all models take, and those of its kind. */
 #pragma once
 
 #include "manifests/manifest.h"
 
 /* Fills the model's name, kind, groups and limits from `entry`, checking every key. */
-sn_status sn_schema_read(sn_model *out, sn_arena *arena, const sn_json *doc, const cJSON *entry,
-                         sn_error *err);
+sn_status sn_schema_read(sn_model *out, sn_arena *arena, const sn_manifest *manifest,
+                         const cJSON *entry, sn_error *err);
 
 /* A list of strings, or one string; `node` may be NULL. */
 sn_status sn_schema_strings(sn_words *out, sn_arena *arena, const sn_json *doc, const cJSON *node,

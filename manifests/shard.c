@@ -9,7 +9,7 @@ static const char *family_of(sn_arena *arena, const sn_artifact *artifact)
     const sn_coordinate *dtype = sn_artifact_axis(artifact, "dtype");
     const sn_coordinate *arch = sn_artifact_axis(artifact, "arch");
 
-    if (artifact->model->kind != SN_MODEL_GRAPH || !dtype || !arch)
+    if (!artifact->model->kind->packages || !dtype || !arch)
         return artifact->stem;
     return sn_arena_printf(arena, "%s %s %s", config ? config : artifact->model->name, dtype->text,
                            arch->text);

@@ -244,4 +244,25 @@ static const char *identify(const sn_task *task)
     return sn_arena_strdup(task->arena, sn_key_finish(&key).hex);
 }
 
-const sn_builder sn_builder_command = {false, key_command, identify, make};
+static sn_status check_command(const sn_json *doc, const cJSON *node, sn_error *err)
+{
+    SN_TRY(sn_check_arguments(doc, node, err));
+    return node->child ? sn_check_text(doc, node->child, err)
+                       : sn_json_fail(err, doc, node, "needs a program to run");
+}
+
+static sn_status check_version_and_probe(const sn_json *doc, const cJSON *node, sn_error *err)
+{
+    return sn_check_pair(doc, node, (const char *[]){"version", "probe", NULL}, check_command, err);
+}
+
+static const sn_field fields[] = {
+    {"command", check_command, SN_FILLED_TO_RUN},
+    {"inputs", sn_check_texts, SN_FILLED_TO_RUN},
+    {"env", sn_check_variables, SN_FILLED_TO_RUN},
+    {"toolchain", check_version_and_probe, SN_FILLED},
+    {"gpu", sn_check_flag},
+    {0},
+};
+
+const sn_builder sn_builder_command = {{"command", fields}, key_command, make, identify};

@@ -322,4 +322,57 @@ static sn_status make(sn_object *out, const sn_task *task, sn_error *err)
     return sn_tree_take(out, task->build->store, path, err);
 }
 
-const sn_builder sn_builder_graph = {false, key_graph, identify, make};
+static sn_status check_scale(const sn_json *doc, const cJSON *node, sn_error *err)
+{
+    int64_t scale;
+
+    SN_TRY(sn_json_int(&scale, doc, node, NULL, err));
+    return scale > 0 && !(scale & (scale - 1))
+               ? SN_OK
+               : sn_json_fail(err, doc, node, "must be a power of two");
+}
+
+static sn_status check_scales(const sn_json *doc, const cJSON *node, sn_error *err)
+{
+    SN_TRY(sn_json_object(&node, doc, node, NULL, err));
+    return sn_check_each(check_scale, doc, node, err);
+}
+
+static sn_status check_config(const sn_json *doc, const cJSON *node, sn_error *err)
+{
+    if (cJSON_IsObject(node) || (cJSON_IsString(node) && *node->valuestring))
+        return SN_OK;
+    return sn_json_fail(err, doc, node, "must be a path, a URL or the config itself, an object");
+}
+
+static sn_status check_pins(const sn_json *doc, const cJSON *node, sn_error *err)
+{
+    SN_TRY(sn_json_object(&node, doc, node, NULL, err));
+    for (const cJSON *pin = node->child; pin; pin = pin->next)
+        SN_TRY(cJSON_IsObject(pin) ? sn_check_each(sn_check_text, doc, pin, err)
+                                   : sn_check_text(doc, pin, err));
+    return SN_OK;
+}
+
+static sn_status check_tiles(const sn_json *doc, const cJSON *node, sn_error *err)
+{
+    SN_TRY(sn_json_object(&node, doc, node, NULL, err));
+    return sn_check_each(check_pins, doc, node, err);
+}
+
+static const sn_field fields[] = {
+    {"graph", sn_check_text, SN_FILLED},
+    {"config", check_config, SN_FILLED_IF_TEXT},
+    {"weights", sn_check_text, SN_FILLED},
+    {"functions", sn_check_texts},
+    {"outputs", sn_check_texts},
+    {"fp8_attention", sn_check_flag},
+    {"quantized", sn_check_flag},
+    {"scales", check_scales},
+    {"tiles", check_tiles},
+    {"cublaslt", sn_check_flag},
+    {0},
+};
+
+const sn_builder sn_builder_graph = {
+    {"graph", fields, "snp", .targets = true, .packages = true}, key_graph, make, identify};

@@ -24,10 +24,6 @@ static sn_status key_source(sn_key *key, const sn_task *task, sn_error *err)
     const sn_coordinate *arch = sn_artifact_axis(task->item->artifact, "arch");
     const sn_includes *includes;
 
-    if (!arch)
-        return sn_task_blame(task, "matrix",
-                             sn_fail(err, SN_ERR_INVALID, "a source needs \"arch\" in its matrix"),
-                             err);
     sn_key_add(key, "arch", arch->text);
     sn_key_add(key, "compiler", uses_nvcc(task) ? "nvcc" : "nvrtc");
     sn_task_key(key, task, "defines");
@@ -191,4 +187,23 @@ static sn_status make(sn_object *out, const sn_task *task, sn_error *err)
         err);
 }
 
-const sn_builder sn_builder_source = {false, key_source, identify, make};
+static sn_status check_compiler(const sn_json *doc, const cJSON *node, sn_error *err)
+{
+    SN_TRY(sn_check_text(doc, node, err));
+    if (strcmp(node->valuestring, "nvrtc") != 0 && strcmp(node->valuestring, "nvcc") != 0)
+        return sn_json_fail(err, doc, node, "must be \"nvrtc\" or \"nvcc\"");
+    return SN_OK;
+}
+
+static const sn_field fields[] = {
+    {"source", sn_check_text, SN_FILLED},
+    {"compiler", check_compiler},
+    {"defines", sn_check_variables, SN_FILLED},
+    {"include_dirs", sn_check_texts, SN_FILLED},
+    {"flags", sn_check_arguments, SN_FILLED},
+    {"inputs", sn_check_texts, SN_FILLED},
+    {0},
+};
+
+const sn_builder sn_builder_source = {
+    {"source", fields, "cubin", .targets = true}, key_source, make, identify};

@@ -19,14 +19,19 @@ static sn_status key_url(sn_key *key, const sn_task *task, sn_error *err)
     return sn_task_blame(task, "url", sn_locate(&address, task->arena, url, err), err);
 }
 
+static const char *source_of(const sn_task *task)
+{
+    return sn_build_location(task->arena, task->build,
+                             sn_template_get(task->arena, &task->scope, "url"));
+}
+
 static sn_status make(sn_object *out, const sn_task *task, sn_error *err)
 {
     const cJSON *size = sn_task_get(task, "size"), *sha256 = sn_task_get(task, "sha256");
     const sn_object *pin = task->item->pin;
     sn_build *build = task->build;
-    sn_source source = {
-        sn_build_location(task->arena, build, sn_template_get(task->arena, &task->scope, "url")),
-        build->version, .size = size ? (int64_t)size->valuedouble : -1};
+    sn_source source = {source_of(task), build->version,
+                        .size = size ? (int64_t)size->valuedouble : -1};
     bool archive = cJSON_IsTrue(sn_task_get(task, "extract"));
     const char *folder;
     sn_status st;
@@ -50,4 +55,26 @@ static sn_status make(sn_object *out, const sn_task *task, sn_error *err)
     return st;
 }
 
-const sn_builder sn_builder_url = {true, key_url, NULL, make};
+static const char *location(const sn_task *task)
+{
+    return cJSON_IsTrue(sn_task_get(task, "extract")) ? NULL : source_of(task);
+}
+
+static sn_status check_size(const sn_json *doc, const cJSON *node, sn_error *err)
+{
+    int64_t value;
+
+    SN_TRY(sn_json_int(&value, doc, node, NULL, err));
+    return value < 0 ? sn_json_fail(err, doc, node, "must not be negative") : SN_OK;
+}
+
+static const sn_field fields[] = {
+    {"url", sn_check_text, SN_FILLED},
+    {"size", check_size},
+    {"sha256", sn_check_hash},
+    {"extract", sn_check_flag},
+    {0},
+};
+
+const sn_builder sn_builder_url = {
+    {"url", fields}, key_url, make, .downloads = true, .location = location};

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "builders/builder.h"
 #include "builders/tuner/tuner.h"
 #include "cli/model.h"
 #include "cli/progress.h"
@@ -130,7 +131,7 @@ static bool runs_on(const sn_item *item, const sn_card *card)
 {
     sn_target target;
 
-    return item->artifact->model->kind == SN_MODEL_GRAPH &&
+    return sn_builder_of(item->artifact->model) == &sn_builder_graph &&
            sn_target_parse(&target, sn_artifact_axis(item->artifact, "arch")->text) &&
            (!card->capability || sn_target_fit(target, card->capability));
 }

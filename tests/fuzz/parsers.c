@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "builders/builder.h"
 #include "cache/remote.h"
 #include "manifests/expand.h"
-#include "manifests/manifest.h"
 #include "runtime/base/dtype.h"
 #include "runtime/base/expr.h"
 #include "runtime/base/npy.h"
@@ -54,7 +54,7 @@ static sn_status manifest(const trial *t)
 {
     const sn_manifest *read;
 
-    SN_TRY(sn_manifest_load(&read, t->arena, t->path, t->err));
+    SN_TRY(sn_manifest_load(&read, t->arena, t->path, sn_model_kinds, t->err));
     for (size_t i = 0; i < read->artifact_count; i++)
         REQUIRE(sn_path_is_safe(read->artifacts[i].file) && sn_is_word(read->artifacts[i].stem));
     sn_buf_printf(t->said, " %zu", read->artifact_count);

@@ -60,6 +60,16 @@ static const char *integer_truncated(sn_row_writer *w, const sn_use *use)
                            sn_row_integer(w, use->node->inputs[0], use->place));
 }
 
+static const char *write_exact(sn_row_writer *w, const sn_use *use)
+{
+    const char *name = sn_site_name(w->arena, use->node->outputs[0]->name);
+
+    return sn_row_each(
+        w, "checked_exact(%s[i], f.holds(i) && %s, %s)", sn_row_input(w, use, 0),
+        sn_place_guard(w->arena, use->place),
+        sn_row_fault(w, sn_arena_printf(w->arena, "%s reached {}, " SN_INEXACT, name)));
+}
+
 static const char *write_constant(sn_row_writer *w, const sn_use *use)
 {
     return sn_row_each(w, "%s", sn_float_code(w->arena, sn_node_number(use->node, "value")));
@@ -256,6 +266,7 @@ static const sn_row_op ops[] = {
     {"constant", SN_FUSE_FREELY, 0, NULL, write_constant},
     {"arange", SN_FUSE_FREELY, 0, NULL, NULL, integer_arange},
     {"integer", SN_FUSE_FREELY, 1, NULL, NULL, integer_truncated},
+    {"exact", SN_FUSE_FREELY, 0, NULL, write_exact},
     {"embedding", SN_FUSE_ONCE, 1, reads_embedding, write_embedding},
     {"linear", SN_FUSE_PRODUCT, 3, reads_columns, write_linear},
     {"expand", SN_FUSE_FREELY, 1, NULL, write_expand},

@@ -234,6 +234,14 @@ SN_DEVICE void check_range(float most, i64 *fault, i64 message)
         *(longlong2 *)fault = {message + 1, (i64)most};
 }
 
+/* Reports a whole number that f32 may have rounded, if it is `there`. */
+SN_DEVICE float checked_exact(float x, bool there, i64 *fault, i64 message)
+{
+    if (there && fabsf(x) >= 0x1p24f)
+        *(longlong2 *)fault = {message + 1, (i64)x};
+    return x;
+}
+
 /* What to add to a table's row: NaN for one outside it, so that no result from it looks right. */
 SN_DEVICE float row_poison(i64 id, u32 rows)
 {

@@ -95,5 +95,8 @@ typedef struct sn_window {
 /* Of a `conv`, whose weight gives the size, or with NULL for that of a `windows`. */
 sn_window sn_node_window(const sn_node *node, const int64_t *size);
 
+/* The end of the message with which an `exact` fails. */
+#define SN_INEXACT "and integer arithmetic is exact only below 2^24"
+
 /* The angle per position of pair `pair` in a head of `width`, rounded as PyTorch rounds it. */
 float sn_rope_frequency(double theta, int64_t width, int64_t pair);

@@ -1,6 +1,8 @@
 """The compiler's own kernels, run on the host by tests/emulator, against the CPU reference."""
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 from support import graphs
 from support.emulated import LOOPS, build, check, draw_inputs, labels
 
@@ -52,6 +54,13 @@ def test_products_may_be_parted_for_some_of_a_range(project, rows, launches):
     entry["matrix"] = {"rows": "1-64", "dtype": "fp16", "arch": "sm_90a"}
     listed = check(project, graph, "fp16", "sm_90a", entry, rows=rows)["functions"][0]["launches"]
     assert sum(eval(x["when"].replace("&&", " and "), {"rows": rows}) for x in listed) == launches
+
+
+def test_exact_refuses_only_the_large_numbers_that_are_there(project):
+    check(project, graphs.GUARDED, rows=3)
+    save_file({"x": np.full((3, 5), 2.0**-14, np.float16)}, project.dir / "in.safetensors")
+    said = project.run("run", "--input", "in.safetensors", "--splat", code=1).stderr
+    assert "y reached 16777216, and integer arithmetic is exact only below 2^24" in said
 
 
 def test_norms(project):

@@ -66,6 +66,25 @@ def test_the_unet(check, dtype):
     check(entry, unet, diffusion.run_unet, cases, dtype, "step")
 
 
+def test_the_unet_with_8_bit_weights(project, store, best_arch):
+    entry, unet = sdxl("unet", "unet", batch=2, dims=DIMS)
+    weights, path = weights_of(unet.half().requires_grad_(False)), project.dir / "q.safetensors"
+    save_file(weights, project.dir / "w")
+    project.run("quantize", "w", path, timeout=600)
+    (project.dir / "w").unlink()
+    models = {"whole": entry, "encoded": entry | {"quantized": True}}
+    project.manifest(models, matrix={"dtype": "fp16", "arch": best_arch})
+    project.run("--cache", store, timeout=600)
+    for dims in DIMS:
+        inputs = cast_inputs(diffusion.unet_inputs(unet, 2, *dims), torch.float16, DEVICE)
+        whole, got = (our_step(project.out, m, inputs, "step", weights=path)() for m in models)
+        error = relative_error(got, diffusion.run_unet(unet, **inputs))
+        print(f"unet with 8-bit weights at {dims}: {error:.2e} from the unquantized")
+        assert relative_error(got, whole) < 3e-3 and error < 0.03
+    held = sn_build.Model(project.out, "encoded", device=DEVICE, weights=path).current.status()
+    assert held["memory"]["weights"] < 0.7 * sum(x.nbytes for x in weights.values())
+
+
 def test_the_vae(check):
     cases = [{"latents": torch.randn(1, 4, h // 8, w // 8) / 8} for h, w in DIMS]
     check(*sdxl("vae", "vae", batch=1, dims=DIMS), diffusion.run_vae, cases, "fp16")

@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import graphs
+from support import emulated, graphs
 
 torch = pytest.importorskip("torch")
 sn_build = pytest.importorskip("sn_build")
@@ -207,6 +207,14 @@ def test_general_ops(project, arch):
     project.run()
     points = [dict(zip(matrix, size, strict=True)) for size in ((1, 1), (2, 67), (3, 520))]
     assert not check(project, ["m"], points, TOLERANCE["fp16"])
+
+
+def test_exact_refuses_only_the_large_numbers_that_are_there(project, best_arch):
+    emulated.build(project, graphs.GUARDED, arch=best_arch, axes={"rows": 3})
+    model = sn_build.Model(project.out, splat=True)
+    assert (model(x=np.full((3, 5), 2.0**-13))["y"] == 2**23).all()
+    with pytest.raises(sn_build.Error, match="y reached 16777216, and integer arithmetic"):
+        model(x=np.full((3, 5), 2.0**-14))
 
 
 def test_a_users_own_kernel_runs_between_ours(project, arch):

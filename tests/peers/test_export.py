@@ -314,6 +314,31 @@ def test_a_mask_that_names_other_values_keeps_them(project, keep, inputs):
     assert "agrees" in said and "CPU" not in said
 
 
+@pytest.mark.parametrize(
+    "function, large",
+    [
+        (lambda x: x % 1000, 123_456_789),
+        (lambda x: (x * 100_003) % 977, 1001),
+        (lambda x: x * x, 4097),
+        (lambda x: (x == x.flip(0)).float(), 2**24 + 1),
+    ],
+    ids=["an input", "a step", "a result", "a comparison"],
+)
+def test_an_integer_that_f32_would_round_fails_the_call(project, function, large):
+    sn_build.export(Calling(function), torch.tensor([1, 2, 3]), project.dir)
+    model, x = on_cpu(project), torch.tensor([-90, 0, 160])
+    assert torch.equal(model(x=x)["output_0"], function(x))
+    with pytest.raises(sn_build.Error, match=r"exact only below 2\^24"):
+        model(x=torch.tensor([5, 6, large]))
+
+
+def test_large_integers_may_be_compared_with_a_small_one_and_become_floats(project):
+    module = Calling(lambda x: (x != 0) * x.float())
+    sn_build.export(module, torch.tensor([1, 2, 3]), project.dir)
+    x = torch.tensor([0, 2**40 + 1, -(2**30)])
+    assert torch.equal(on_cpu(project)(x=x)["output_0"], module(x))
+
+
 def test_attention_with_no_heads_takes_a_range_of_batches(project):
     module = Calling(lambda x, a: a(x, x, x)[0], a=nn.MultiheadAttention(32, 2, batch_first=True))
     shapes = {"x": {0: Dim("batch", max=8)}}

@@ -372,3 +372,16 @@ OWN_KERNEL = graph(
     ["z"],
     blocks={"square": {"inputs": ["x"], "nodes": [node("mul", "x", "x", "x")], "outputs": ["x"]}},
 )
+
+
+# Its width leaves lanes with no column, and those compute from 0, which the guard would refuse.
+GUARDED = graph(
+    ["rows"],
+    {"x": ["rows", 5]},
+    [
+        node("cast", "y", "x", dtype="fp32"),
+        node("div", "y", 1024, "y"),
+        node("exact", "y", "y"),
+    ],
+    ["y"],
+)

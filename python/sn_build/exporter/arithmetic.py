@@ -53,6 +53,14 @@ def divide(d: Draft, a: Operand, b: Operand, rounding_mode: str | None = None) -
     return d.each("floor", quotient) if rounding_mode == "floor" else truncated(d, quotient)
 
 
+def leftover(rounding: str) -> Callable[..., Tensor]:
+    def translate(d: Draft, a: Operand, b: Operand) -> Tensor:
+        taken = d.each("mul", divide(d, a, b, rounding), b)
+        return d.each("sub", a, d.guarded(taken) if d.exact else taken)
+
+    return translate
+
+
 @translates("pow")
 def power(d: Draft, x: Operand, exponent: Operand) -> Tensor:
     x = wide(d, x)
@@ -95,8 +103,8 @@ TRANSLATIONS.update(
     ceil=lambda d, x: d.each("mul", d.each("floor", d.each("mul", x, -1)), -1),
     trunc=truncated,
     sign=lambda d, x: d.each("sub", d.each("less", 0, x), d.each("less", x, 0)),
-    remainder=lambda d, a, b: d.each("sub", a, d.each("mul", divide(d, a, b, "floor"), b)),
-    fmod=lambda d, a, b: d.each("sub", a, d.each("mul", divide(d, a, b, "trunc"), b)),
+    remainder=leftover("floor"),
+    fmod=leftover("trunc"),
     gelu=lambda d, x, approximate="none": d.each(
         "gelu" if approximate == "none" else "gelu_tanh", x
     ),

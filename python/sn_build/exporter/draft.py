@@ -13,6 +13,7 @@ from .sizes import Axes, Size, Unsupported, size_of
 
 LOWEST = -3.4028234e38
 MOST_RANK = 8
+EXACT = 1 << 24  # fp32 holds every whole number up to this
 
 
 @dataclass(eq=False)
@@ -120,6 +121,16 @@ class Draft:
 
     def floats(self, x: Tensor) -> Tensor:
         return self.typed(x, "fp32") if x.value.dtype == "i64" else x
+
+    def guarded(self, x: Tensor) -> Tensor:
+        """Whole numbers as fp32, which fail the call where that is too narrow for them."""
+        value = self.cast(x.value, "fp32")
+        inner = value.inputs[0] if value.op == "cast" else value
+        if inner.op == "broadcast":
+            return self.expand(self.guarded(self.unspread(x)), x.shape)
+        if inner.op in ("exact", "arange"):
+            return x
+        return Tensor(self.add("exact", [value], value.shape, "fp32"), x.order)
 
     def arranged(self, x: Tensor, order: tuple[int, ...]) -> Value:
         """The value that, with this order, is the same tensor."""

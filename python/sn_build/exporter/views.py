@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from .arithmetic import positions
-from .draft import Draft, Operand, Tensor, plain
+from .draft import EXACT, Draft, Operand, Tensor, plain
 from .sizes import Size, Unsupported
 from .table import TRANSLATIONS, translates
-
-EXACT = 2**24  # fp32 holds every whole number up to this
 
 
 @translates("view", "_unsafe_view", "squeeze", "unsqueeze")
@@ -132,6 +130,8 @@ def repeat(d: Draft, x: Tensor, counts: Sequence[Size]) -> Tensor:
 
 @translates("embedding")
 def embedding(d: Draft, table: Tensor, ids: Tensor, *_: Any) -> Tensor:
+    if ids.value.dtype != "i64" and max(d.axes.samples(table.shape[0])) > EXACT:
+        ids = d.guarded(ids)
     rows, indexes = d.dense(d.floats(table)), d.dense(ids, "i64")
     return plain(d.add("embedding", [rows, indexes], [*ids.shape, table.shape[1]], rows.dtype))
 

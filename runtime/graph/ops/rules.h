@@ -12,7 +12,7 @@
     X(constant) X(arange) X(reshape) X(slice) X(concat) X(conv) X(windows) X(matmul) X(softmax) \
     X(sum) X(mean) X(max) X(transpose) X(broadcast) X(where) X(integer) X(maximum) X(minimum) \
     X(pow) X(less) X(equal) X(sqrt) X(rsqrt) X(log) X(abs) X(erf) X(floor) X(group_norm) \
-    X(rotate) X(timestep) X(cuda)
+    X(rotate) X(timestep) X(cuda) X(exact)
 /* clang-format on */
 
 #define SN_OP_DECLARE(name) extern const sn_op sn_op_##name;

@@ -28,51 +28,70 @@ RANGES = {
     ),
 }
 CALLED = {"minilm-1x128": minilm, "60-layers": language_model(MINILM | {"num_hidden_layers": 60})}
+STREAMS = 5
 BUCKETS = {"batch": [1, 4, 8, 16], "seq": [128, 256, 512, 1024]}
 
 
-def stream(model: Any, meanwhile: bool) -> None:
+def stream(
+    model: Any, inputs: dict[str, Any], prompts: dict[int, torch.Tensor], when: str
+) -> dict[str, Any]:
     """Each step waits for its result, as a stream that emits a frame does.
 
-    A new prompt goes to the bank at the start of its step, or `meanwhile`, during the step before.
+    A new prompt goes to the bank at the start of its step, or "meanwhile", during the step before.
     """
-    dice, context = np.random.default_rng(0), model.context()
-    bank, module = context.bank("text"), flood.module(torch.bfloat16)
-    inputs = flood.at(frames=120, tokens=32).inputs(module, torch.bfloat16)
-    texts = [torch.randn(int(dice.integers(8, 24)), 4096).bfloat16() for _ in range(102)]
-    out, times = context.run(inputs), []
-    bank.set(-1, texts[-1][:1])
-    bank.set(0, texts[0])
+    context, meanwhile = model.context(), when == "meanwhile"
+    bank, out, times, inputs = context.bank("text"), context.run(inputs), [], dict(inputs)
+    bank.set(-1, prompts[-1])
+    bank.set(0, prompts[0])
     context.prewarm()
     context.freeze()
     before = context.status()
 
     def announce(step: int) -> None:
         if step % 20 == 0:
-            bank.set(step // 20, texts[step // 20])
+            bank.set(step // 20, prompts[step // 20])
 
     for step in range(2000):
         frames = np.maximum(0, np.arange(step - 119, step + 1))
-        prompts = np.stack([frames // 20, np.full(120, -1)])
+        ids = np.stack([frames // 20, np.full(120, -1)])
         start = time.perf_counter()
         if not meanwhile:
             announce(step)
-        inputs["text"], inputs["text_spans"] = bank.place(prompts)
+        inputs["text"], inputs["text_spans"] = bank.place(ids)
         context.run(inputs, out=out)
         if meanwhile:
             announce(step + 1)
         context.wait()
-        times.append(1e3 * (time.perf_counter() - start))
-    made = {
-        key: context.status()[key] - before[key] for key in ("captures", "allocations", "replays")
-    }
-    report(
-        f"2,000 steps, prompts set {'meanwhile' if meanwhile else 'at once'}, p99",
-        float(np.percentile(times, 99)),
-        statistics.median(times),
-        f"their median; {made}",
-        "ms",
-    )
+        times.append(time.perf_counter() - start)
+    counts = ("captures", "allocations", "replays")
+    return {key: context.status()[key] - before[key] for key in counts} | {"times": times}
+
+
+def report_streams(name: str, runs: list[dict[str, Any]]) -> None:
+    """The run with the median ratio, as the host's own hiccups come in spells."""
+    pairs = [1e3 * np.percentile(run.pop("times"), [99, 50]) for run in runs]
+    pairs.sort(key=lambda pair: pair[0] / pair[1])
+    ratios = " ".join(f"{late / usual:.2f}" for late, usual in pairs)
+    totals = {key: sum(run[key] for run in runs) for key in runs[0]}
+    late, usual = pairs[len(pairs) // 2]
+    report(name, late, usual, f"their median; ratios {ratios}; {totals}", "ms")
+
+
+def streams(project: Project) -> None:
+    import sn_build
+
+    dice, path = np.random.default_rng(0), project.folder / "stream.safetensors"
+    inputs = flood.at(frames=120, tokens=32).inputs(flood.module(torch.bfloat16), torch.bfloat16)
+    prompts = {i: torch.randn(int(dice.integers(8, 24)), 4096).bfloat16() for i in range(101)}
+    prompts[-1] = torch.randn(1, 4096).bfloat16()
+    model = sn_build.Model(project.out, "stream", splat=True)
+    save_file(inputs | model(**inputs) | {str(i): x for i, x in prompts.items()}, path)
+    for when in ("at-once", "meanwhile"):
+        command = [BUILD / "bench/bench_stream", project.out, "stream", path, when]
+        name = f"2,000 steps' p99, prompts {when}"
+        report_streams(f"{name}, C", [json.loads(output_of(command)) for _ in range(STREAMS)])
+        runs = [stream(model, inputs, prompts, when) for _ in range(STREAMS)]
+        report_streams(f"{name}, Python", runs)
 
 
 def ranged(out: Path, name: str) -> None:
@@ -135,8 +154,6 @@ def memory(out: Path) -> None:
 
 
 def main(folder: Path, args: list[str]) -> None:
-    import sn_build
-
     models = {
         "stream": flood.entry(tokens=[32, 64, 128, 256, 512, 1024]),
         "buckets": qwen3.entry(**BUCKETS),
@@ -151,8 +168,7 @@ def main(folder: Path, args: list[str]) -> None:
     project.run()
     torch.zeros(1, device="cuda")
     memory(project.out)
-    for meanwhile in (True, False):
-        stream(sn_build.Model(project.out, "stream", splat=True), meanwhile)
+    streams(project)
     if "stream" in args:
         return
     for name in CALLED:

@@ -44,7 +44,10 @@ class Library:
     def lend(self, array: Any) -> object:
         """A DLPack capsule of the array, or of a dense copy if it is not dense."""
         array = np.asarray(array)
-        return np.require(array, array.dtype.newbyteorder("="), ["C", "W"]).__dlpack__()
+        flags, dtype = array.flags, array.dtype
+        if not (flags.c_contiguous and flags.writeable and dtype.isnative):
+            array = np.array(array, dtype.newbyteorder("="), order="C")
+        return array.__dlpack__()
 
     def share(self, array: Any) -> object:
         """A capsule of the very array, to be written."""

@@ -28,13 +28,16 @@ class Bank:
 
         Gives the tokens, as the input of this step's call, and each row's span of them.
         """
-        if np.size(prompts) and np.asarray(prompts).dtype.kind not in "iu":
+        ids = np.asarray(prompts)
+        if ids.size and ids.dtype.kind not in "iu":
             raise Error("prompts are known by whole numbers")
-        ids = np.array(prompts, np.int64, order="C")
         spans = np.empty((*ids.shape, 2), np.int64)
         with self._lock:
             capsule = _native.bank_place(
-                self._handle, NUMPY.share(ids.reshape(-1)), NUMPY.share(spans), self._device
+                self._handle,
+                NUMPY.share(ids.astype(np.int64).ravel()),
+                NUMPY.share(spans),
+                self._device,
             )
         return View(lambda: capsule, self._device), spans
 

@@ -6,6 +6,7 @@
 #include "runtime/base/dtype.h"
 #include "runtime/device/copy.h"
 #include "runtime/engine/context.h"
+#include "runtime/engine/shelf.h"
 
 enum { NOWHERE = -1, MOST_CAPACITIES = 64 };
 
@@ -14,8 +15,9 @@ typedef struct text {
     struct text *next; /* those in the buffer come in the order of their places */
     int64_t count, start;
     size_t users;
-    bool wanted;
-    char bytes[];
+    bool wanted, uploaded;
+    char *bytes; /* on the shelf, or if that was full in `own` */
+    char own[];
 } text;
 
 typedef struct prompt {
@@ -34,6 +36,7 @@ struct sn_bank {
     size_t capacity_count;
     int axis;       /* that counts the tokens, or -1 */
     sn_block block; /* the buffer, and as much again to compact through */
+    sn_shelf shelf;
     text *texts;
     prompt *prompts;
     sn_bank_report report;
@@ -127,7 +130,8 @@ static sn_status set_up(sn_bank *bank, const sn_bank_options *options, sn_error 
             return sn_fail(err, SN_ERR_INVALID,
                            "a bank's capacities must be rising numbers of tokens");
     SN_TRY(read_input(bank, options->input, err));
-    return grow(bank, capacities[bank->capacity_count - 1], err);
+    SN_TRY(grow(bank, capacities[bank->capacity_count - 1], err));
+    return sn_shelf_make(&bank->shelf, bank->device, (size_t)room_of(bank), bank->token_bytes, err);
 }
 
 sn_status sn_bank_create(sn_bank **out, sn_context *context, const sn_bank_options *options,
@@ -151,13 +155,24 @@ sn_status sn_bank_create(sn_bank **out, sn_context *context, const sn_bank_optio
     return st;
 }
 
-static void forget_all(sn_bank *bank)
+static sn_status forget_text(sn_bank *bank, text *t, sn_error *err)
 {
-    for (prompt *p; (p = bank->prompts); free(p))
+    sn_status st = t->bytes == t->own
+                       ? SN_OK
+                       : sn_shelf_give_back(&bank->shelf, t->bytes, (size_t)t->count,
+                                            t->uploaded ? &bank->context->stream : NULL, err);
+
+    free(t);
+    return st;
+}
+
+static void forget_prompts(sn_bank *bank)
+{
+    for (prompt *p; (p = bank->prompts); free(p)) {
         bank->prompts = p->next;
-    for (text *t; (t = bank->texts); free(t))
-        bank->texts = t->next;
-    bank->report.prompts = bank->report.active_tokens = 0;
+        p->text->users--;
+    }
+    bank->report.prompts = 0;
 }
 
 void sn_bank_free(sn_bank *bank)
@@ -167,9 +182,12 @@ void sn_bank_free(sn_bank *bank)
     if (!bank)
         return;
     sn_device_free(bank->device, &bank->block);
+    sn_shelf_free(&bank->shelf);
     if (entered)
         sn_device_leave(bank->device);
-    forget_all(bank);
+    forget_prompts(bank);
+    for (text *t; (t = bank->texts); free(t))
+        bank->texts = t->next;
     free(bank);
 }
 
@@ -184,13 +202,18 @@ static prompt *find_prompt(const sn_bank *bank, int64_t id)
 
 static sn_status find_text(text **out, sn_bank *bank, const sn_tensor *tokens, sn_error *err)
 {
-    size_t size = (size_t)tokens->shape[0] * bank->token_bytes;
-    text *fresh = sn_realloc(NULL, sizeof *fresh + size);
+    size_t count = (size_t)tokens->shape[0], size = count * bank->token_bytes;
+    char *shelved = sn_shelf_take(&bank->shelf, count);
+    text *fresh = sn_realloc(NULL, sizeof *fresh + (shelved ? 0 : size));
     sn_status st;
 
-    if (!fresh)
+    if (!fresh) {
+        if (shelved)
+            sn_shelf_give_back(&bank->shelf, shelved, count, NULL, NULL);
         return sn_fail_memory(err);
-    *fresh = (text){bank->texts, tokens->shape[0], NOWHERE};
+    }
+    *fresh =
+        (text){bank->texts, tokens->shape[0], NOWHERE, .bytes = shelved ? shelved : fresh->own};
     st = sn_dtype_convert(fresh->bytes, bank->shape.dtype, tokens->data, tokens->dtype,
                           sn_tensor_count(tokens), err);
     for (*out = bank->texts;
@@ -198,7 +221,7 @@ static sn_status find_text(text **out, sn_bank *bank, const sn_tensor *tokens, s
          ((*out)->count != fresh->count || memcmp((*out)->bytes, fresh->bytes, size) != 0);)
         *out = (*out)->next;
     if (st || *out)
-        free(fresh);
+        forget_text(bank, fresh, NULL);
     else
         *out = bank->texts = fresh;
     return st;
@@ -255,17 +278,19 @@ static sn_status sweep(sn_bank *bank, sn_error *err)
             SN_TRY(clear(bank, &bank->block, t->start, t->count, err));
         t->start = t->wanted ? t->start : NOWHERE;
         bank->report.active_tokens += t->wanted ? (uint64_t)t->count : 0;
-        if (t->users)
+        if (t->users) {
             link = &t->next;
-        else
-            *link = t->next, free(t);
+        } else {
+            *link = t->next;
+            SN_TRY(forget_text(bank, t, err));
+        }
     }
     return SN_OK;
 }
 
 static sn_status compact(sn_bank *bank, sn_error *err)
 {
-    int64_t spare = room_of(bank), packed = 0, end = 0;
+    int64_t spare = room_of(bank), packed = 0, end = 0, settled = 0;
 
     for (text *t = bank->texts; t;) {
         int64_t from = t->start, to = packed;
@@ -275,16 +300,18 @@ static sn_status compact(sn_bank *bank, sn_error *err)
              t = t->next)
             if (t->start != NOWHERE)
                 t->start = packed, packed += t->count;
-        if (packed > to) {
+        if (from == to) {
+            settled = packed;
+        } else if (packed > to) {
             SN_TRY(copy(bank, span_of(bank, &bank->block, spare + to, packed - to),
                         span_of(bank, &bank->block, from, packed - to), err));
             end = from + packed - to;
         }
     }
     bank->report.compactions++;
-    SN_TRY(copy(bank, span_of(bank, &bank->block, 0, packed),
-                span_of(bank, &bank->block, spare, packed), err));
-    return clear(bank, &bank->block, packed, end - packed, err);
+    SN_TRY(copy(bank, span_of(bank, &bank->block, settled, packed - settled),
+                span_of(bank, &bank->block, spare + settled, packed - settled), err));
+    return clear(bank, &bank->block, packed, MAX(0, end - packed), err);
 }
 
 /* The link before which `count` tokens fit, in the first gap that holds them or else at the end. */
@@ -308,6 +335,7 @@ static sn_status admit(sn_bank *bank, text *t, int64_t capacity, sn_error *err)
     if (start + t->count > capacity)
         SN_TRY(compact(bank, err));
     find_gap(&start, bank, t->count);
+    t->uploaded = true;
     SN_TRY(copy(bank, span_of(bank, &bank->block, start, t->count),
                 sn_bytes(t->bytes, (size_t)t->count * bank->token_bytes, false), err));
     while (*link && *link != t)
@@ -398,9 +426,11 @@ sn_status sn_bank_reset(sn_bank *bank, sn_error *err)
 {
     sn_status st;
 
-    forget_all(bank);
     SN_TRY(sn_device_enter(bank->device, err));
-    st = clear(bank, &bank->block, 0, room_of(bank), err);
+    forget_prompts(bank);
+    for (text *t = bank->texts; t; t = t->next)
+        t->wanted = false;
+    st = sweep(bank, err);
     sn_device_leave(bank->device);
     return st;
 }

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 from support import graphs
-from support.models import BERT, FLOOD, GENERATION, error, flood_step, random_weights
+from support.models import BERT, FLOOD, GENERATION, check_bank, error, flood_step, random_weights
 
 torch = pytest.importorskip("torch")
 sn_build = pytest.importorskip("sn_build")
@@ -248,6 +248,15 @@ def test_a_stream_with_changing_prompts_stays_on_its_graphs(built):
     status = bank.status()
     assert status["uploads"] == len(texts) and status["compactions"] and status["overflows"]
     assert context.status()["captures"] == before["captures"]
+
+
+def test_a_bank_that_runs_ahead_of_the_card_overwrites_no_prompt(built):
+    context = pair(built, "flood")[0].context()
+    bank = context.bank("text", [64, 128])
+    inputs = flood_step(3, np.ones((4, 40)), np.tile([0, 4], (2, 3, 1)))
+    context(**inputs | {"x": torch.tensor(inputs["x"]).half().cuda()})  # takes torch's stream
+    torch.cuda._sleep(10**9)
+    check_bank(bank, 0, torch.from_dlpack)
 
 
 def test_swapped_layers_borrow_their_weights(built, caplog):

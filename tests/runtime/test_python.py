@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 from support import graphs
-from support.models import BERT, FLOOD, error, flood_step, random_weights
+from support.models import BERT, FLOOD, check_bank, error, flood_step, random_weights
 
 sn_build = pytest.importorskip("sn_build")
 IDS = np.array([[5, 9, 2, 77]])
@@ -157,6 +157,11 @@ def test_a_bank_shares_drops_compacts_and_overflows(out):
     bank.reset()
     bank.set(0, texts[0])
     assert place(0) == (8, 7, 2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bank_holds_each_prompt_through_random_comings_and_goings(out, seed):
+    check_bank(load(out, "flood").context().bank("text", [8, 16, 32]), seed, np.from_dlpack)
 
 
 def test_a_bank_takes_no_capacity_past_a_package_that_holds_its_tokens(out):

@@ -69,3 +69,23 @@ def load_example(path):
     spec = importlib.util.spec_from_file_location(path.stem, path)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     return module
+
+
+def check_bank(bank, seed, read):
+    """`read` starts a copy of a step's tokens. None is looked at until all the steps are given."""
+    dice, texts, window, steps = np.random.default_rng(seed), {}, [], []
+    for step in range(300):
+        if step % 100 == 99:
+            bank.reset()
+            window = []
+        texts[step] = dice.integers(1, 999, (dice.integers(1, 9), 40)).astype(np.float32)
+        bank.set(step, texts[step])
+        window = [prompt for prompt in window if dice.random() < 0.8] + [step]
+        tokens, spans = bank.place(window)
+        steps.append((window, spans, read(tokens) + 0))
+    for window, spans, held in steps:
+        wanted = np.zeros(held.shape, np.float32)
+        for prompt, (start, end) in zip(window, spans, strict=True):
+            wanted[start:end] = texts[prompt]
+        assert held.tolist() == wanted.tolist()
+    assert bank.status()["compactions"] > 10

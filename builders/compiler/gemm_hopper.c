@@ -143,8 +143,7 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
     /* Large clusters leave some multiprocessors out, as each stays within one group of them. */
     double turns = ceil(blocks / (l->chip->sms * (tile->split > 2 ? 0.91 : 1)));
     double together = fmin(turns, tile->resident), busy = blocks / turns;
-    double loaded = fmin(m, rows) + n * own, read = m / 64 * (64 + n),
-           load = busy / l->chip->sms;
+    double loaded = fmin(m, rows) + n * own, read = m / 64 * (64 + n), load = busy / l->chip->sms;
 
     /* A step is bound by the tensor cores or shared memory, or by its own or the shared path from
      * L2. */
@@ -219,6 +218,15 @@ static const char *map_x(sn_unit *unit, const sn_gemm *gemm, const sn_tile *tile
     return sn_unit_map(unit, &map);
 }
 
+/* Where that is known, the kernel has less code to start with, which is 1% of a UNet's step. */
+static bool fills_pairs(const sn_lowering *l, const sn_gemm *gemm, const sn_tile *tile)
+{
+    sn_dim rows;
+
+    return !sn_dim_make(&rows, l->arena, l->graph, gemm->rows, NULL) && rows.value > 0 &&
+           rows.value % (2L * tile->m) == 0;
+}
+
 static void write_gemm(sn_unit *unit, const sn_job *job, const sn_tile *tile)
 {
     const sn_gemm gemm = sn_gemm_of(unit->l, job);
@@ -233,6 +241,7 @@ static void write_gemm(sn_unit *unit, const sn_job *job, const sn_tile *tile)
     sn_gemm_write(unit, &gemm, tile, x, weights);
     sn_unit_define(unit, "THREADS", tile->threads);
     sn_unit_define(unit, "PAIR", tile->pair);
+    sn_unit_define(unit, "RAGGED", tile->pair && !fills_pairs(unit->l, &gemm, tile));
     sn_unit_define(unit, "BOXES", tile->n / box_of(&gemm, tile));
     sn_unit_define(unit, "SPLIT", tile->split);
     sn_unit_define(unit, "EARLY",

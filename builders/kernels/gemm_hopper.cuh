@@ -2,9 +2,10 @@
  * The Hopper GEMM. Blocks stay and walk over tiles of C::M x C::N. One thread keeps a ring of
  * C::STAGES stages full by TMA, and each warpgroup multiplies 64 rows.
  *
- * With C::PAIR, two blocks take neighbouring tiles, and where those lie in one column each loads
- * half of the weights for both. With C::SPLIT, that many blocks share one tile's K, and each
- * finishes some of its rows.
+ * With C::PAIR, two blocks take tiles one above the other, and each loads half of the weights for
+ * both. C::RAGGED says that the rows may not fill whole pairs. One may then straddle two columns,
+ * and its blocks load their own weights. With C::SPLIT, that many blocks share one tile's K, and
+ * each finishes some of its rows.
  */
 #pragma once
 
@@ -94,19 +95,19 @@ template <class C, class... Parts> struct HopperGemm {
     }
 
     /*
-     * Calls `use(first row, column tile, whether its pair has that column)` for each of this block's
-     * tiles. An odd last tile is paired with the place below it.
+     * Calls `use(first row, column tile, whether its pair has that column)` for each of this
+     * block's tiles. An odd last tile is paired with the place below it.
      */
     template <class Use> SN_DEVICE void for_tiles(u32 rows, Use use) const
     {
         u32 down = cdiv(rows, C::M), last = down * ACROSS - 1, index = blockIdx.x / C::SPLIT;
-        auto at = [&](u32 i) { return Banded<BAND>(C::PAIR ? min(i, last) : i, down, ACROSS); };
+        auto at = [&](u32 i) { return Banded<BAND>(C::RAGGED ? min(i, last) : i, down, ACROSS); };
 
         do {
             Banded<BAND> tile = at(index);
 
-            use((tile.row + (C::PAIR && index > last)) * C::M, tile.column,
-                C::PAIR && at(index ^ 1).column == tile.column);
+            use((tile.row + (C::RAGGED && index > last)) * C::M, tile.column,
+                C::RAGGED ? at(index ^ 1).column == tile.column : C::PAIR);
             index += gridDim.x;
         } while (C::SPLIT == 1 && index / PAIRED <= last / PAIRED);
     }
@@ -171,6 +172,17 @@ template <class C, class... Parts> struct HopperGemm {
         /* The other block signals this one's barriers to the end, so it must still be here. */
         for (int i = 0; C::PAIR && i < C::STAGES; i++, ring.advance())
             ring.wait_empty();
+    }
+
+    /* A warpgroup whose rows are all past the last leaves the tensor cores to the others. */
+    SN_DEVICE void sit_out()
+    {
+#pragma unroll 1
+        for (u32 step = 0; step < STEPS; step++, ring.advance()) {
+            ring.wait_full();
+            __syncwarp();
+            ring.template release<PAIRED>();
+        }
     }
 
     SN_DEVICE void multiply(float (&sums)[C::N / 2], u32 warp)
@@ -349,6 +361,8 @@ SN_DEVICE void gemm(const X &x, Weight weight, u32 rows, const Args &args)
         },
         [&](u32 warp) {
             block.for_tiles(rows, [&](u32 row, u32 tile, bool) {
+                if (C::RAGGED && row + warp / 4 * 64 >= rows)
+                    return block.sit_out();
                 with_part<G::COLUMNS, Parts...>(tile, [&](auto part, int, u32 column) {
                     block.template compute<decltype(part)>(x, warp, row, rows, column, args);
                 });

@@ -43,8 +43,7 @@ static void suggest_verb(const sn_cli *cli, sn_error *err)
     const char *word = cli->operands.items[0];
     sn_words names = {0};
 
-    if (!strstr(err->message, sn_arena_printf(cli->arena, "no stem matches \"%s\"", word)) ||
-        strpbrk(word, "*_"))
+    if (!strstr(err->message, sn_arena_printf(cli->arena, SN_NO_STEM, word)) || strpbrk(word, "*_"))
         return;
     for (const sn_verb *const *verb = sn_cli_listed_verbs(cli->arena); *verb; verb++)
         sn_words_add(&names, cli->arena, (*verb)->name);

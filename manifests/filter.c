@@ -134,8 +134,7 @@ static sn_status refuse_term(const sieve *s, const term *t, sn_error *err)
             add_new(&axes, s->arena, each->axes[i]->axis);
     }
     if (t->kind == STEM)
-        return sn_fail(err, SN_ERR_INVALID, "no stem matches \"%s\"; `sn-build list` shows them",
-                       t->text);
+        return sn_fail(err, SN_ERR_INVALID, SN_NO_STEM "; `sn-build list` shows them", t->text);
     if (t->kind == MODEL)
         sn_error_set(err, SN_ERR_INVALID, "there is no model or group \"%s\"", t->text);
     else

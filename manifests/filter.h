@@ -22,6 +22,9 @@ typedef struct sn_selection {
     bool whole; /* nothing was left out */
 } sn_selection;
 
+/* How the refusal of a stem starts. */
+#define SN_NO_STEM "no stem matches \"%s\""
+
 /* Adds what the chosen artifacts need. A word that matches nothing is an error. */
 sn_status sn_filter_apply(sn_selection *out, sn_arena *arena, const sn_filter *filter,
                           const sn_artifact *artifacts, size_t count, sn_error *err);

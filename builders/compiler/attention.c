@@ -7,8 +7,8 @@
 #include "runtime/graph/op.h"
 
 enum { BATCH, TOKENS, HEADS, WIDTH };
-/* Three warpgroups have 160 registers a thread, and their loop can do with 32 of them. */
-enum { LOOP_REGISTERS = 48, MOST_AMONG_THREE = 128 };
+/* What the loop takes, and what it can do with where three warpgroups share the registers. */
+enum { LOOP_REGISTERS = 48, LEAST_LOOP_REGISTERS = 32 };
 
 static bool is_joined(const sn_value *value)
 {
@@ -124,7 +124,8 @@ static void list_hopper(sn_tiles *out, const sn_lowering *l, const sn_job *job)
         bool lends = tile.m > 64 && registers > sn_chip_registers(2 * tile.m + 32, 1);
 
         if ((has_fp8_values(job) && SN_VALUES_CHUNK % tile.n) ||
-            (tile.m == 192 && registers_of(job, tile.n) > MOST_AMONG_THREE))
+            (tile.m == 192 &&
+             registers_of(job, tile.n) + LEAST_LOOP_REGISTERS > sn_chip_lent_registers(tile.m)))
             continue;
         tile.stages += has_fp8_values(job);
         tile.threads = 2 * tile.m + (lends ? 128 : 32);
@@ -271,6 +272,7 @@ static void write_hopper(sn_unit *unit, const sn_job *job, const sn_tile *tile)
     sn_unit_define(unit, "STAGES", tile->stages);
     sn_unit_define(unit, "QUERY_STAGES", tile->query_stages);
     sn_unit_define(unit, "THREADS", tile->threads);
+    sn_unit_define(unit, "LENT", sn_chip_lent_registers(tile->m));
     unit->header = "attention_hopper.cuh";
     unit->fp8 = is_fp8(job);
     unit->wgmma[0] = tile->n;

@@ -47,6 +47,11 @@ int sn_chip_registers(int threads, int blocks)
     return MIN(255, 512 / howmany(threads / 32 * blocks, 4) / 8 * 8);
 }
 
+int sn_chip_lent_registers(int m)
+{
+    return m == 128 ? 232 : 160;
+}
+
 int sn_chip_resident(const sn_chip *chip, int threads, int registers, int shared)
 {
     int blocks = MIN(MOST_RESIDENT, (chip->shared + KB) / (shared + KB));

@@ -23,5 +23,7 @@ const char *sn_chip_best(int capability);
 
 /* The registers that a thread may have if `blocks` blocks are to share a multiprocessor. */
 int sn_chip_registers(int threads, int blocks);
+/* The same for the warpgroups of `m` rows, once the one that loads has lent them its own. */
+int sn_chip_lent_registers(int m);
 /* How many blocks with these needs fit on one, up to four. */
 int sn_chip_resident(const sn_chip *chip, int threads, int registers, int shared);

@@ -6,13 +6,7 @@
 #include "builders/compiler/gemm.h"
 #include "runtime/graph/op.h"
 
-enum {
-    KB = 1024,
-    MOST_STAGES = 12,
-    LOOP_REGISTERS = 32,
-    LENDING_THREADS = 384,
-    LENT_REGISTERS = 232
-};
+enum { KB = 1024, MOST_STAGES = 12, LOOP_REGISTERS = 32, LENDING_THREADS = 384 };
 
 bool sn_gemm_suits_tma(const sn_node *linear)
 {
@@ -31,7 +25,7 @@ static int piece_of(const sn_gemm *gemm, int n)
 /* Those that a thread has for its epilogue's operands. */
 static int spare_registers(const sn_tile *tile)
 {
-    int all = tile->threads == LENDING_THREADS ? LENT_REGISTERS
+    int all = tile->threads == LENDING_THREADS ? sn_chip_lent_registers(tile->m)
                                                : sn_chip_registers(tile->threads, tile->resident);
 
     return all - tile->n / 2 - LOOP_REGISTERS - 8;
@@ -240,6 +234,7 @@ static void write_gemm(sn_unit *unit, const sn_job *job, const sn_tile *tile)
         sn_words_add(&weights, unit->arena, map_weight(unit, &gemm, tile, weight));
     sn_gemm_write(unit, &gemm, tile, x, weights);
     sn_unit_define(unit, "THREADS", tile->threads);
+    sn_unit_define(unit, "LENT", sn_chip_lent_registers(tile->m));
     sn_unit_define(unit, "PAIR", tile->pair);
     sn_unit_define(unit, "RAGGED", tile->pair && !fills_pairs(unit->l, &gemm, tile));
     sn_unit_define(unit, "BOXES", tile->n / box_of(&gemm, tile));

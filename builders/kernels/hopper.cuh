@@ -269,7 +269,6 @@ template <class C, class Load, class Multiply>
 SN_DEVICE void split_roles(Load load, Multiply multiply)
 {
     constexpr u32 LOADER = C::M / 16, KEPT = C::M == 128 ? 40 : 32;
-    constexpr u32 LENT = C::M == 128 ? 232 : 160;
     constexpr bool LENDS = C::THREADS == (LOADER + 4) * 32;
     u32 warp = warp_number();
 
@@ -280,7 +279,7 @@ SN_DEVICE void split_roles(Load load, Multiply multiply)
             load();
     } else {
         if constexpr (LENDS)
-            asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(LENT));
+            asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(C::LENT));
         multiply(warp);
     }
 }

@@ -17,7 +17,7 @@ typedef struct sn_task {
 } sn_task;
 
 typedef struct sn_builder {
-    sn_model_kind kind;
+    sn_model_kind kind; /* first, so that a model's kind is its builder */
     /* Adds the recipe's fields beyond version, names, axes and needs. The build's mutex is held. */
     sn_status (*key)(sn_key *key, const sn_task *task, sn_error *err);
     /* Puts the artifact in the store. */

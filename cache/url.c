@@ -17,7 +17,8 @@ bool sn_url_is_remote(const char *text)
 {
     size_t length = 0;
 
-    while (isalnum((unsigned char)text[length]))
+    while (isalnum((unsigned char)text[length]) ||
+           (length && text[length] && strchr("+-.", text[length])))
         length++;
     return length && !strncmp(text + length, "://", 3);
 }

@@ -83,10 +83,12 @@ static sn_status read_axis(sn_matrix *matrix, sn_arena *arena, const sn_json *do
 static sn_status read_exclusions(sn_matrix *matrix, sn_arena *arena, const sn_json *doc,
                                  const cJSON *node, sn_error *err)
 {
+    bool lone = cJSON_IsObject(node);
+
     if (!node)
         return SN_OK;
-    SN_TRY(sn_json_array(&node, doc, node, NULL, err));
-    for (const cJSON *child = node->child; child; child = child->next) {
+    SN_TRY(lone ? SN_OK : sn_json_array(&node, doc, node, NULL, err));
+    for (const cJSON *child = lone ? node : node->child; child; child = lone ? NULL : child->next) {
         if (!cJSON_IsObject(child) || !child->child)
             return sn_json_fail(err, doc, child, "must be an object that gives values by axis");
         *SN_PUSH(arena, matrix->exclusions, matrix->exclusion_count) = child;

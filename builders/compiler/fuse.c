@@ -287,6 +287,9 @@ static const sn_job_kind *kind_of(const fusion *f, const char *op)
         const sn_job_kind *kind;
     } kinds[] = {{"cuda", &sn_job_foreign},
                  {"matmul", &sn_job_matmul},
+                 {"sum", &sn_job_reduce},
+                 {"mean", &sn_job_reduce},
+                 {"max", &sn_job_reduce},
                  {"moments", &sn_job_moments},
                  {"group_terms", &sn_job_group_terms},
                  {"narrow_values", &sn_job_narrow_values}};
@@ -295,13 +298,13 @@ static const sn_job_kind *kind_of(const fusion *f, const char *op)
     for (size_t i = 0; i < SN_COUNT(kinds); i++)
         if (!strcmp(op, kinds[i].op))
             return kinds[i].kind;
-    return &sn_job_reduce;
+    return NULL;
 }
 
-static void place_kernel(fusion *f, const sn_node *node)
+static void place_kernel(fusion *f, const sn_node *node, const sn_job_kind *kind)
 {
     bool attention = sn_node_is(node, "attention");
-    sn_job *job = new_job(f->l, kind_of(f, node->op->name));
+    sn_job *job = new_job(f->l, kind);
     const sn_value *operands[SN_ATTENTION_OPERANDS];
     const sn_value *const *inputs = attention ? operands : node->inputs;
 
@@ -317,12 +320,17 @@ static void place_kernel(fusion *f, const sn_node *node)
 
 static sn_status place_node(fusion *f, const sn_node *node)
 {
+    const sn_job_kind *kind = kind_of(f, node->op->name);
+
     if (sn_value_base(node->outputs[0]) != node->outputs[0])
         return SN_OK;
     if (sn_row_op_find(node))
         SN_TRY(place_row_op(f, node));
+    else if (kind)
+        place_kernel(f, node, kind);
     else
-        place_kernel(f, node);
+        return sn_fail(f->l->err, SN_ERR_UNSUPPORTED, "the op %s has no form for the card",
+                       node->op->name);
     for (size_t i = 0; i < node->output_count; i++) {
         const wants *list = &f->wanted[node->outputs[i]->id];
         sn_buffer *buffer = f->l->stored[node->outputs[i]->id];

@@ -212,7 +212,7 @@ static const char *map_x(sn_unit *unit, const sn_gemm *gemm, const sn_tile *tile
     return sn_unit_map(unit, &map);
 }
 
-/* Where that is known, the kernel has less code to start with, which is 1% of a UNet's step. */
+/* A kernel that is sure of this has less code to start with, which saves 1% of a UNet's step. */
 static bool fills_pairs(const sn_lowering *l, const sn_gemm *gemm, const sn_tile *tile)
 {
     sn_dim rows;

@@ -140,11 +140,24 @@ static sn_spelling *spelling_of(const sn_node *node, const bool *whole)
 static value respell(sn_redraft *r, const sn_node *node, const value *in, void *whole)
 {
     sn_spelling *spell = spelling_of(node, whole);
+    value made = spell ? spell(r, node, in) : NULL, wanted = node->outputs[0];
 
-    return spell ? spell(r, node, in) : NULL;
+    if (made && spell == node->op->spell &&
+        (node->output_count > 1 || made->dtype != wanted->dtype || made->rank != wanted->rank))
+        SN_STEP(r, sn_fail(r->err, SN_ERR_FAILED, "the spelling of %s does not give its result",
+                           node->op->name));
+    return made;
 }
 
-sn_status sn_spell_out(const sn_graph **graph, sn_arena *arena, sn_error *err)
+static bool has_spelled_op(const sn_graph *graph)
+{
+    for (size_t i = 0; i < graph->value_count; i++)
+        if (graph->values[i]->producer && graph->values[i]->producer->op->spell)
+            return true;
+    return false;
+}
+
+static sn_status spell_once(const sn_graph **graph, sn_arena *arena, sn_error *err)
 {
     bool *whole = SN_NEW(arena, bool, (*graph)->value_count);
 
@@ -152,5 +165,15 @@ sn_status sn_spell_out(const sn_graph **graph, sn_arena *arena, sn_error *err)
     for (size_t i = 0; i < (*graph)->value_count; i++)
         if (spelling_of((*graph)->values[i]->producer, whole))
             return sn_redraft_each(graph, arena, respell, whole, err);
+    return SN_OK;
+}
+
+/* A spelling may use ops that have their own. One that never ends is left with no form. */
+sn_status sn_spell_out(const sn_graph **graph, sn_arena *arena, sn_error *err)
+{
+    enum { DEEPEST = 8 };
+
+    for (int depth = 0; !depth || (depth < DEEPEST && has_spelled_op(*graph)); depth++)
+        SN_TRY(spell_once(graph, arena, err));
     return SN_OK;
 }

@@ -429,8 +429,9 @@ sn_status sn_bank_reset(sn_bank *bank, sn_error *err)
     SN_TRY(sn_device_enter(bank->device, err));
     forget_prompts(bank);
     for (text *t = bank->texts; t; t = t->next)
-        t->wanted = false;
-    st = sweep(bank, err);
+        t->wanted = false, t->start = NOWHERE;
+    if (!(st = sweep(bank, err)))
+        st = clear(bank, &bank->block, 0, room_of(bank), err);
     sn_device_leave(bank->device);
     return st;
 }

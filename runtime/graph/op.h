@@ -63,7 +63,7 @@ typedef struct sn_op {
     size_t least_inputs, most_inputs;
     sn_status (*shape)(sn_shaping *s);
     sn_status (*compute)(const sn_computing *c);
-    sn_spelling *spell; /* writes it for the card in primitives and elementwise ops */
+    sn_spelling *spell; /* writes its one result for the card in other ops */
     /* An elementwise op, for the reference and as a CUDA expression of the same a, b and c. */
     float (*scalar)(float a, float b, float c);
     const char *cuda;

@@ -31,6 +31,7 @@ const sn_value *sn_redraft_op(sn_redraft *r, const char *op, const sn_value *con
                               size_t count, const char *format, ...)
 {
     sn_arena *arena = r->draft.arena;
+    const sn_op *found = r->find(op);
     const sn_node *node;
     cJSON *attributes;
     va_list args;
@@ -38,8 +39,10 @@ const sn_value *sn_redraft_op(sn_redraft *r, const char *op, const sn_value *con
     va_start(args, format);
     attributes = cJSON_Parse(sn_arena_printf(arena, "{%s}", sn_arena_vprintf(arena, format, args)));
     va_end(args);
+    if (!found)
+        SN_STEP(r, sn_fail(r->err, SN_ERR_FAILED, "there is no op %s", op));
     SN_STEP(r, sn_json_own(arena, attributes, r->err));
-    return (node = add(r, r->find(op), inputs, count, attributes)) ? node->outputs[0] : NULL;
+    return (node = add(r, found, inputs, count, attributes)) ? node->outputs[0] : NULL;
 }
 
 const sn_value *sn_redraft_number(sn_redraft *r, double x)

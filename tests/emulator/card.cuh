@@ -152,6 +152,11 @@ template <class T> static T __shfl_sync(unsigned, T x, int lane)
     return as<T>(exchange(x)[lane][0]);
 }
 
+static void __syncwarp()
+{
+    exchange(0);
+}
+
 template <class T> static T __shfl_xor_sync(unsigned, T x, int bits)
 {
     return as<T>(exchange(x)[threadIdx.x % 32 ^ bits][0]);

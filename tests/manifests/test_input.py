@@ -52,6 +52,11 @@ def test_a_lone_value_stands_for_a_list(project):
     assert project.actions("--model", "g", "--cache", "other") == {"t_m": "fetched"}
 
 
+def test_a_lone_exclusion_does_too(project):
+    project.manifest({"m": named(matrix={"seq": [1, 2]}, exclude={"seq": 1})})
+    assert project.actions() == {"t_m_2": "compiled"}
+
+
 def test_paths_with_spaces_and_accents(project):
     project.write("mes modèles/entrée 1.txt", "text")
     model = shell('cat "entrée 1.txt" >"$1"', inputs="entrée 1.txt", file="dossier é/{model} 1")

@@ -320,9 +320,12 @@ def test_a_mask_that_names_other_values_keeps_them(project, keep, inputs):
         (lambda x: x % 1000, 123_456_789),
         (lambda x: (x * 100_003) % 977, 1001),
         (lambda x: x * x, 4097),
-        (lambda x: (x == x.flip(0)).float(), 2**24 + 1),
+        (lambda x: (x == x.abs()).float(), 2**24 + 1),
+        (lambda x: torch.cat([(x * x).int(), x.int()]).long(), 4097),
+        (lambda x: torch.sub(x * 0 + 16_777_215, x.abs(), alpha=3), 5_592_407),
+        (lambda x: x.argmax(0, True), 2**24 + 1),
     ],
-    ids=["an input", "a step", "a result", "a comparison"],
+    ids=["an input", "a step", "a result", "a comparison", "a cast", "alpha", "the largest"],
 )
 def test_an_integer_that_f32_would_round_fails_the_call(project, function, large):
     sn_build.export(Calling(function), torch.tensor([1, 2, 3]), project.dir)
@@ -332,11 +335,22 @@ def test_an_integer_that_f32_would_round_fails_the_call(project, function, large
         model(x=torch.tensor([5, 6, large]))
 
 
-def test_large_integers_may_be_compared_with_a_small_one_and_become_floats(project):
-    module = Calling(lambda x: (x != 0) * x.float())
-    sn_build.export(module, torch.tensor([1, 2, 3]), project.dir)
-    x = torch.tensor([0, 2**40 + 1, -(2**30)])
-    assert torch.equal(on_cpu(project)(x=x)["output_0"], module(x))
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x != 0) * (x * 2**40).float(),
+        lambda x: torch.where(x > 0, x, 2**63 - 1).argmin(0, True),
+        lambda x: x.masked_fill(x == 0, 2**31 - 1).min(0, True)[0],
+        lambda x: (torch.where(x > 9, x, 10**9) <= x).float(),
+        lambda x: torch.where(x < 8, x, 8 + (x.abs() / 8).log().long()),
+        lambda x: (x.to(torch.uint8) * 7 + 1).long() + (x.to(torch.int8) - 100).long(),
+    ],
+    ids=["as floats", "argmin", "min", "one side", "a discarded log of 0", "8 bits"],
+)
+def test_large_integers_that_decide_nothing_pass_and_narrow_ones_wrap(project, function):
+    sn_build.export(Calling(function), torch.tensor([1, 2, 3, 4]), project.dir)
+    x = torch.tensor([0, 200, 7, -300])
+    assert torch.equal(on_cpu(project)(x=x)["output_0"], function(x))
 
 
 def test_attention_with_no_heads_takes_a_range_of_batches(project):

@@ -20,7 +20,7 @@ def test_pip_installs_a_package_that_embeds_sentences(project, repo_root, tmp_pa
             "--no-deps",
             "--target",
             tmp_path,
-            repo_root,
+            f"git+file://{repo_root}",
         ],
         check=True,
     )

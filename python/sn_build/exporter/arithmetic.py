@@ -26,16 +26,22 @@ def truncated(d: Draft, x: Tensor) -> Tensor:
     return d.typed(d.typed(x, "i64"), "fp32")
 
 
+def term(d: Draft, a: Operand, b: Operand) -> Tensor:
+    """A product that is about to be added to, or taken from, something."""
+    product = d.each("mul", a, b)
+    return d.guarded(product) if d.exact else product
+
+
 @translates("add")
 def add(d: Draft, a: Operand, b: Operand, alpha: float = 1) -> Tensor:
     if isinstance(b, int | float):
         return d.each("add", a, b * alpha) if b else a
-    return d.each("add", a, b if alpha == 1 else d.each("mul", b, alpha))
+    return d.each("add", a, b if alpha == 1 else term(d, b, alpha))
 
 
 @translates("sub")
 def subtract(d: Draft, a: Operand, b: Operand, alpha: float = 1) -> Tensor:
-    return d.each("sub", a, b if alpha == 1 else d.each("mul", b, alpha))
+    return d.each("sub", a, b if alpha == 1 else term(d, b, alpha))
 
 
 @translates("mul")
@@ -54,11 +60,7 @@ def divide(d: Draft, a: Operand, b: Operand, rounding_mode: str | None = None) -
 
 
 def leftover(rounding: str) -> Callable[..., Tensor]:
-    def translate(d: Draft, a: Operand, b: Operand) -> Tensor:
-        taken = d.each("mul", divide(d, a, b, rounding), b)
-        return d.each("sub", a, d.guarded(taken) if d.exact else taken)
-
-    return translate
+    return lambda d, a, b: d.each("sub", a, term(d, divide(d, a, b, rounding), b))
 
 
 @translates("pow")
@@ -87,7 +89,7 @@ def elu(d: Draft, x: Tensor, alpha: float = 1, scale: float = 1, input_scale: fl
 def convert(d: Draft, x: Tensor, dtype: Any = None, **_: Any) -> Tensor:
     if str(dtype) == "torch.bool":
         return negated(d, negated(d, x))
-    return x if dtype is None or dtype.is_floating_point else d.typed(x, "i64")
+    return x if dtype is None or dtype.is_floating_point or d.whole else d.typed(x, "i64")
 
 
 _SAME = "sqrt rsqrt log abs erf sin cos tanh sigmoid relu silu floor maximum minimum where"
@@ -159,7 +161,8 @@ def positions(d: Draft, x: Tensor, dim: int) -> Tensor:
 @translates("argmax")
 def argmax(d: Draft, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     x = wide(d, d.reshape(x, [math.prod(x.shape)]) if dim is None else x)
-    best = d.each("equal", x, d.reduce("max", x, dims_of(x, dim)))
+    most = d.reduce("max", x, dims_of(x, dim))
+    best = d.each("equal", x, d.guarded(most) if d.whole else most)
     return reduction("min")(d, d.each("where", best, positions(d, x, dim or 0), -LOWEST), dim)
 
 

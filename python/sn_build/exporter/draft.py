@@ -52,6 +52,13 @@ class Tensor:
 Operand: TypeAlias = Any  # a Tensor, a number or a Size
 
 
+def is_small(x: Value) -> bool:
+    """Whether it is known to hold only whole numbers that fp32 can."""
+    while x.op in ("cast", "integer", "reshape", "broadcast", "transpose", "slice"):
+        x = x.inputs[0]
+    return x.op in ("exact", "arange")
+
+
 def plain(value: Value) -> Tensor:
     return Tensor(value, tuple(range(len(value.shape))))
 
@@ -63,6 +70,7 @@ class Draft:
         self.module = ""
         self.shape: tuple[Size, ...] = ()  # of the first result of the op that is being translated
         self.exact = False  # that result is a whole number or a truth value
+        self.whole = False  # the first operand holds whole numbers
 
     def add(
         self,
@@ -124,13 +132,13 @@ class Draft:
 
     def guarded(self, x: Tensor) -> Tensor:
         """Whole numbers as fp32, which fail the call where that is too narrow for them."""
-        value = self.cast(x.value, "fp32")
-        inner = value.inputs[0] if value.op == "cast" else value
-        if inner.op == "broadcast":
-            return self.expand(self.guarded(self.unspread(x)), x.shape)
-        if inner.op in ("exact", "arange"):
+        if is_small(x.value):
             return x
-        return Tensor(self.add("exact", [value], value.shape, "fp32"), x.order)
+        if x.value.op == "broadcast":
+            return self.expand(self.guarded(self.unspread(x)), x.shape)
+        return Tensor(
+            self.add("exact", [self.cast(x.value, "fp32")], x.value.shape, "fp32"), x.order
+        )
 
     def arranged(self, x: Tensor, order: tuple[int, ...]) -> Value:
         """The value that, with this order, is the same tensor."""

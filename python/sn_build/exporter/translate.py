@@ -8,32 +8,14 @@ import torch
 from torch.fx import Node, map_arg
 
 from ..errors import Error, Status
-from . import layers  # noqa: F401 - it and what it imports fill the table
+from . import integers, layers  # noqa: F401 - the second and what it imports fill the table
 from .arithmetic import positions
-from .draft import EXACT, LOWEST, Draft, Tensor, Value, plain
-from .probe import COMPARISONS, Prober, is_size, op_of
+from .draft import LOWEST, Draft, Tensor, Value, plain
+from .probe import Prober, is_size, op_of
 from .sizes import Unsupported, at, shape_of, size_of
 from .table import TRANSLATIONS
 
 MOST_FOLDED = 1 << 24  # elements of a table that is made for the top of a range
-# A whole number that fp32 has rounded stays large through any op but these, which guard theirs.
-COUNTING = {"add", "sub", "mul", "div", "pow", "remainder", "fmod", "sum", "cumsum"}
-RANKING = {"argmax", "argmin", "max", "min"}
-
-
-def is_whole(node: Any) -> bool:
-    fake = node.meta.get("val") if isinstance(node, Node) else None
-    return torch.is_tensor(fake) and not fake.is_floating_point() and fake.dtype != torch.bool
-
-
-def is_large(x: Any) -> bool:
-    return isinstance(x, int | float) and abs(x) >= EXACT
-
-
-def needs_exact_operands(node: Node) -> bool:
-    if op_of(node) in COMPARISONS:
-        return isinstance(node.args[1], Node) or is_large(node.args[1])
-    return op_of(node) in RANKING or (op_of(node) in COUNTING and is_whole(node))
 
 
 def source_line(node: Node) -> str:
@@ -72,7 +54,7 @@ class Translator:
                 self.get(node)
         self.draft.module = ""
         results = {
-            name: (self.result(node), node.meta["val"])
+            name: (integers.output(self.draft, node, self.get(node)), node.meta["val"])
             for name, node in self.trace.outputs().items()
         }
         if self._faults:
@@ -93,14 +75,6 @@ class Translator:
                 self._faults[f"{op_of(node) or node.name}, at {source_line(node)} ({why})"] = None
                 self._known[node] = self.stand_in(node.meta.get("val"))
         return self._known[node]
-
-    def exact(self, node: Node) -> Any:
-        x = self.get(node)
-        return self.draft.guarded(x) if is_whole(node) and x else x
-
-    def result(self, node: Node) -> Any:
-        x = self.get(node)
-        return x if x and x.value.dtype == "i64" else self.exact(node)
 
     def stand_in(self, fake: Any) -> Any:
         if isinstance(fake, tuple | list):
@@ -127,14 +101,14 @@ class Translator:
             op = op.replace("bitwise", "logical")
         if op not in TRANSLATIONS:
             raise Unsupported("there is no such op in a graph")
-        if op in ("add", "sub") and is_whole(node) and any(map(is_large, node.args)):
-            raise Unsupported("integer arithmetic is exact only below 2^24")
-        get = self.exact if needs_exact_operands(node) else self.get
-        args, kwargs = map_arg(node.args, get), map_arg(node.kwargs, get)
+        args, kwargs = map_arg(node.args, self.get), map_arg(node.kwargs, self.get)
+        args = integers.operands(self.draft, node, args)
         if op == "attention":
             terms = zip(node.args[4], args[4], strict=True)
             args = (*args[:4], [self.as_bias(*term) for term in terms], *args[5:])
-        return self.call(op, args, kwargs, fake[0] if isinstance(fake, tuple | list) else fake)
+        self.draft.whole = any(map(integers.is_whole, node.args[:1]))
+        result = self.call(op, args, kwargs, fake[0] if isinstance(fake, tuple | list) else fake)
+        return integers.wrapped(self.draft, node, result)
 
     def call(self, op: str, args: Any, kwargs: Any, fake: Any) -> Any:
         try:

@@ -1,11 +1,12 @@
 /* Arithmetic with NumPy's broadcasting, activations, and casts. */
+#include "runtime/graph/ops/elementwise.h"
+
 #include <math.h>
 #include <string.h>
 
-#include "runtime/graph/ops/rules.h"
 #include "runtime/graph/ops/strided.h"
 
-static sn_status shape(sn_shaping *s)
+sn_status sn_elementwise_shape(sn_shaping *s)
 {
     const sn_value *const *inputs = s->node->inputs, *longest = *inputs;
 
@@ -26,7 +27,7 @@ static sn_status shape(sn_shaping *s)
     return sn_rule_promote(s);
 }
 
-static sn_status compute(const sn_computing *c)
+sn_status sn_elementwise_compute(const sn_computing *c)
 {
     enum { MOST = 3 };
     float (*scalar)(float, float, float) = c->node->op->scalar;
@@ -50,44 +51,34 @@ static sn_status compute(const sn_computing *c)
     return SN_OK;
 }
 
-/* `card` may use kernels/row_ops.cuh. */
-#define TWO_WAYS(name, inputs, formula, card)                                                      \
-    static float scalar_##name(float a, float b, float c)                                          \
-    {                                                                                              \
-        (void)b, (void)c;                                                                          \
-        return formula;                                                                            \
-    }                                                                                              \
-    const sn_op sn_op_##name = {#name, inputs, inputs, shape, compute, NULL, scalar_##name, card}
-
-#define ELEMENTWISE(name, inputs, formula) TWO_WAYS(name, inputs, formula, #formula)
-
-ELEMENTWISE(add, 2, a + b);
-ELEMENTWISE(sub, 2, a - b);
-ELEMENTWISE(mul, 2, (a * b));
-ELEMENTWISE(div, 2, a / b);
-ELEMENTWISE(tanh, 1, tanhf(a));
-ELEMENTWISE(exp, 1, expf(a));
-ELEMENTWISE(sqrt, 1, sqrtf(a));
-ELEMENTWISE(log, 1, logf(a));
-ELEMENTWISE(abs, 1, fabsf(a));
-ELEMENTWISE(erf, 1, erff(a));
-ELEMENTWISE(floor, 1, floorf(a));
-ELEMENTWISE(pow, 2, powf(a, b));
-ELEMENTWISE(less, 2, a < b);
-ELEMENTWISE(equal, 2, a == b);
-ELEMENTWISE(where, 3, a != 0 ? b : c);
-TWO_WAYS(gelu, 1, 0.5f * a * (1 + erff(a * (float)M_SQRT1_2)), "gelu(a)");
-TWO_WAYS(gelu_tanh, 1,
-         a / (1 + expf(-2 * (float)(M_2_SQRTPI * M_SQRT1_2) * (a + 0.044715f * a * a * a))),
-         "gelu_tanh(a)");
-TWO_WAYS(silu, 1, a / (1 + expf(-a)), "a * sigmoid(a)");
-TWO_WAYS(sigmoid, 1, 1 / (1 + expf(-a)), "sigmoid(a)");
-TWO_WAYS(relu, 1, a < 0 ? 0 : a, "maximum(a, 0)");
-TWO_WAYS(sin, 1, sinf(a), "sine(a)");
-TWO_WAYS(cos, 1, cosf(a), "cosine(a)");
-TWO_WAYS(rsqrt, 1, 1 / sqrtf(a), "rsqrtf(a)");
-TWO_WAYS(maximum, 2, a > b || isnan(a) ? a : b, "maximum(a, b)");
-TWO_WAYS(minimum, 2, a < b || isnan(a) ? a : b, "minimum(a, b)");
+SN_ELEMENTWISE(add, 2, a + b);
+SN_ELEMENTWISE(sub, 2, a - b);
+SN_ELEMENTWISE(mul, 2, (a * b));
+SN_ELEMENTWISE(div, 2, a / b);
+SN_ELEMENTWISE(tanh, 1, tanhf(a));
+SN_ELEMENTWISE(exp, 1, expf(a));
+SN_ELEMENTWISE(sqrt, 1, sqrtf(a));
+SN_ELEMENTWISE(log, 1, logf(a));
+SN_ELEMENTWISE(abs, 1, fabsf(a));
+SN_ELEMENTWISE(erf, 1, erff(a));
+SN_ELEMENTWISE(floor, 1, floorf(a));
+SN_ELEMENTWISE(pow, 2, powf(a, b));
+SN_ELEMENTWISE(less, 2, a < b);
+SN_ELEMENTWISE(equal, 2, a == b);
+SN_ELEMENTWISE(where, 3, a != 0 ? b : c);
+SN_ELEMENTWISE_AS(gelu, 1, 0.5f * a * (1 + erff(a * (float)M_SQRT1_2)), "gelu(a)");
+SN_ELEMENTWISE_AS(gelu_tanh, 1,
+                  a / (1 +
+                       expf(-2 * (float)(M_2_SQRTPI * M_SQRT1_2) * (a + 0.044715f * a * a * a))),
+                  "gelu_tanh(a)");
+SN_ELEMENTWISE_AS(silu, 1, a / (1 + expf(-a)), "a * sigmoid(a)");
+SN_ELEMENTWISE_AS(sigmoid, 1, 1 / (1 + expf(-a)), "sigmoid(a)");
+SN_ELEMENTWISE_AS(relu, 1, a < 0 ? 0 : a, "maximum(a, 0)");
+SN_ELEMENTWISE_AS(sin, 1, sinf(a), "sine(a)");
+SN_ELEMENTWISE_AS(cos, 1, cosf(a), "cosine(a)");
+SN_ELEMENTWISE_AS(rsqrt, 1, 1 / sqrtf(a), "rsqrtf(a)");
+SN_ELEMENTWISE_AS(maximum, 2, a > b || isnan(a) ? a : b, "maximum(a, b)");
+SN_ELEMENTWISE_AS(minimum, 2, a < b || isnan(a) ? a : b, "minimum(a, b)");
 
 static sn_status shape_cast(sn_shaping *s)
 {

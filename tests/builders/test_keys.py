@@ -1,0 +1,93 @@
+"""Each key of each kind of model is changed in turn."""
+
+import hashlib
+import json
+
+import pytest
+from support import graphs
+
+NODES = [graphs.linear("h", "x", 64, 64), graphs.linear("y", "h", 64, 64)]
+GRAPH = graphs.graph([], {"x": [8, 64]}, NODES, ["y", "x"])
+GRAPH["config"] = {"unused": {"default": 1}}
+TARGET = {"matrix": {"dtype": "fp16", "arch": "sm_90a"}}
+FILES = {
+    "g.json": GRAPH,
+    "h.json": GRAPH | {"outputs": {"y": "y"}},
+    "k.cu": 'extern "C" __global__ void k() {}',
+    "l.cu": 'extern "C" __global__ void l() {}',
+    "inc/a.h": "",
+    "a.txt": "one",
+    "b.txt": "two",
+}
+# An entry, a new value for each key that may change its bytes, and the keys that cannot.
+KINDS = {
+    "graph": (
+        {"graph": "g.json", **TARGET},
+        {
+            "graph": "h.json",
+            "config": {"unused": 2},
+            "weights": "w.gguf",
+            "functions": "main",
+            "outputs": "y",
+            "fp8_attention": True,
+            "quantized": True,
+            "scales": {"h": 4},
+            "tiles": {"sm_90a": {"y": "64x32 s4"}},
+            "cublaslt": True,
+        },
+        [],
+    ),
+    "source": (
+        {"source": "k.cu", **TARGET},
+        {
+            "source": "l.cu",
+            "compiler": "nvcc",
+            "defines": {"A": 1},
+            "include_dirs": "inc",
+            "flags": ["-G"],
+            "inputs": "a.txt",
+        },
+        [],
+    ),
+    "command": (
+        {"command": ["touch", "{output}"]},
+        {
+            "command": ["mkdir", "{output}"],
+            "inputs": "a.txt",
+            "env": {"A": "1"},
+            "toolchain": "2",
+        },
+        ["gpu"],
+    ),
+    "url": (
+        {"url": "a.txt"},
+        {"url": "b.txt", "size": 3, "sha256": hashlib.sha256(b"one").hexdigest(), "extract": True},
+        [],
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def definitions(repo_root):
+    return json.loads((repo_root / "schemas/manifest.json").read_text())["$defs"]
+
+
+def test_each_kind_is_tried(definitions):
+    assert [x["$ref"] for x in definitions["model"]["oneOf"]] == [f"#/$defs/{k}" for k in KINDS]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_key_that_may_change_the_bytes_changes_the_recipe(project, definitions, kind):
+    entry, changes, idle = KINDS[kind]
+    assert {*changes, *idle} == {*definitions[kind]["properties"]}
+    for name, text in FILES.items():
+        project.write(name, text)
+    project.manifest({"m": entry})
+    project.run()
+
+    def is_kept(change):
+        project.manifest({"m": entry | change})
+        return project.run("explain").stdout.startswith("keep t_m")
+
+    assert is_kept({"jobs": 1, "group": "g", "description": "words"})
+    assert [key for key, value in changes.items() if is_kept({key: value})] == []

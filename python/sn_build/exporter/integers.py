@@ -19,7 +19,7 @@ WRAPPING = SHRINKING | {"mul", "pow", "neg", "abs", "_to_copy"}
 
 
 def is_whole(node: Any) -> bool:
-    fake = node.meta.get("val") if isinstance(node, Node) else None
+    fake: Any = node.meta.get("val") if isinstance(node, Node) else None
     return torch.is_tensor(fake) and not fake.is_floating_point() and fake.dtype != torch.bool
 
 

@@ -6,6 +6,7 @@ import os
 import resource
 import shutil
 import signal
+import subprocess
 
 import pytest
 from support.commands import flip_a_byte, named, runs, shell, snapshot, wait_until
@@ -158,6 +159,20 @@ def test_a_moved_project_and_store_compile_nothing(project, new_project):
     shutil.copytree(project.dir, other.dir / "é b", ignore=shutil.ignore_patterns("sn-out"))
     shutil.copytree(project.cache, other.cache)
     assert other.actions("-C", "é b") == {"t_m": "kept"}
+
+
+def test_nor_does_another_user_on_another_host(project):
+    become = 'hostname elsewhere && exec unshare --user --map-user=4242 "$@"'
+    elsewhere = ["unshare", "--user", "--map-root-user", "--uts", "sh", "-c", become, "sh"]
+    if subprocess.run([*elsewhere, "true"], capture_output=True).returncode:
+        pytest.skip("no user namespaces")
+    project.write("in.txt", "one")
+    project.manifest({"m": COPY})
+    project.run()
+    shutil.rmtree(project.out)
+    env = project.env | {"USER": "other", "LOGNAME": "other", "HOME": "/nowhere"}
+    subprocess.run([*elsewhere, project.binary], cwd=project.dir, env=env, check=True)
+    assert (project.out / "t_m.txt").read_text() == "one" and len(runs(project)) == 1
 
 
 def test_a_flipped_byte_is_caught_with_both_hashes_and_repaired(project):

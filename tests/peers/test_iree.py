@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from support.manual import commands, examples
 from support.servers import Server, program
 
 pytestmark = pytest.mark.peers
@@ -38,3 +39,14 @@ def test_mlir_is_fetched_and_compiled(project, arch):
             (project.dir / module["path"]).read_bytes(), driver="local-sync"
         )
         assert loaded.main(np.arange(4, dtype=np.float32)).to_host().tolist() == [0, 1, 4, 9]
+
+
+def test_the_manuals_commands(project):
+    program("iree-compile")
+    (script,) = (each for each in examples("publishing", "sh") if "gfx942" in each)
+    init, fetch, build = commands(script)
+    project.write(init[1], CONFIG | {"use_i8_punet": True})
+    with Server(lambda h: h.send_file(MODULE)) as bucket:
+        project.run(*init, "--bucket", bucket.url)
+        assert set(project.actions(*fetch).values()) == {"fetched"}
+        assert [*project.actions(*build).values()].count("compiled") == 4

@@ -1,10 +1,13 @@
 """SDXL at a small size against diffusers: each part, the pipeline, the kernels and the examples."""
 
 import json
+import shlex
 import subprocess
+import sys
 
 import numpy as np
 import pytest
+from support.manual import commands, examples
 from support.models import error, load_example, shake
 
 pytestmark = pytest.mark.peers
@@ -126,6 +129,33 @@ def test_the_example_draws_what_the_pipeline_does(project, repo_root):
     assert error(got, diffusion.run_pipeline(project.pipeline, prompt, noise, 4)) < 1e-4
     unguided = [example.draw(parts, prompt, noise.numpy(), 1, guidance) for guidance in (0, 1)]
     assert np.array_equal(*unguided) and example.wants_zeros(project.dir / "tiny xl")
+
+
+def test_the_manuals_commands_draw_a_picture(project, new_project, repo_root, build_dir):
+    """With the small pipeline in place of the Hub's, and tokenizers that know only letters."""
+    from PIL import Image
+    from transformers import CLIPTokenizer
+
+    own, source, (script,) = new_project(), project.dir / "tiny xl", examples("diffusion", "sh")
+    words = [letter + end for letter in "abcdefghijklmnopqrstuvwxyz," for end in ("", "</w>")]
+    vocab = {word: i for i, word in enumerate(words)} | {"<|startoftext|>": 97, "<|endoftext|>": 98}
+    for name in ("tokenizer", "tokenizer_2"):
+        CLIPTokenizer(vocab, [], model_max_length=77).save_pretrained(source / name)
+    (init, _, *options), build = commands(script)
+    own.run(init, source, *options, "--axis=dims=32x48")
+    own.run(*build, timeout=600)
+    _, example, prompt = shlex.split(script.splitlines()[-1])
+
+    def draw(prompt):
+        small = ["--tokenizers", source, "--dims=32x48", "--steps=2", "--seed=0"]
+        env = own.env | {"PYTHONPATH": str(build_dir / "python")}
+        command = [sys.executable, repo_root / example, prompt, *small]
+        subprocess.run(command, cwd=own.dir, env=env, check=True)
+        return np.array(Image.open(own.dir / "picture.png"))
+
+    picture = draw(prompt)
+    assert picture.shape == (32, 48, 3) and picture.std() > 10
+    assert (picture != draw("a cat")).any()
 
 
 def test_the_c_example_draws_the_same_on_the_kernels(project, build_dir):

@@ -19,7 +19,7 @@ typedef struct stream {
     sn_context *context;
     sn_bank *bank;
     sn_tensor tensors[TENSORS];
-    const sn_tensor *prompts[STEPS / CHANGE + 2]; /* the empty one first */
+    sn_tensor prompts[STEPS / CHANGE + 2]; /* the empty one first */
     int64_t ids[ROWS], spans[ROWS][2];
 } stream;
 
@@ -31,8 +31,15 @@ static sn_status load(stream *s, sn_arena *arena, sn_engine *engine, const char 
     sn_block block;
 
     SN_TRY(sn_safetensors_open(&file, arena, path, err));
-    for (int i = 0; i < (int)SN_COUNT(s->prompts); i++)
-        s->prompts[i] = sn_map_get(&file->by_name, sn_arena_printf(arena, "%d", i + EMPTY));
+    /* A prompt comes from memory, where the mapped file's pages would each fault once. */
+    for (int i = 0; i < (int)SN_COUNT(s->prompts); i++) {
+        const sn_tensor *stored =
+            sn_map_get(&file->by_name, sn_arena_printf(arena, "%d", i + EMPTY));
+
+        s->prompts[i] = *stored;
+        s->prompts[i].data = sn_arena_alloc(arena, sn_tensor_bytes(stored), 1);
+        SN_TRY(sn_copy(&s->prompts[i], stored, NULL, err));
+    }
     SN_TRY(sn_device_enter(&engine->device, err));
     for (size_t i = 0; i < SN_COUNT(names); i++) {
         const sn_tensor *stored = sn_map_get(&file->by_name, names[i]);
@@ -52,7 +59,7 @@ static sn_status announce(stream *s, int step, sn_error *err)
 {
     return step % CHANGE
                ? SN_OK
-               : sn_bank_set(s->bank, step / CHANGE, s->prompts[step / CHANGE - EMPTY], err);
+               : sn_bank_set(s->bank, step / CHANGE, &s->prompts[step / CHANGE - EMPTY], err);
 }
 
 static sn_status take_step(double *seconds, stream *s, int step, bool meanwhile, sn_error *err)
@@ -85,7 +92,7 @@ static sn_status run(sn_arena *arena, char **argv, sn_error *err)
     SN_TRY(
         sn_bank_create(&s->bank, s->context, &(sn_bank_options){SN_OPTIONS_VERSION, "text"}, err));
     SN_TRY(load(s, arena, engine, argv[3], err));
-    SN_TRY(sn_bank_set(s->bank, EMPTY, *s->prompts, err));
+    SN_TRY(sn_bank_set(s->bank, EMPTY, s->prompts, err));
     SN_TRY(announce(s, 0, err));
     SN_TRY(sn_context_prewarm(s->context, NULL, 0, err));
     SN_TRY(sn_context_freeze(s->context, err));

@@ -1,4 +1,7 @@
-/* Prompt banks. Outside the spans that are in use the buffer holds zeros. */
+/*
+ * Prompt banks. The buffer holds a step's prompts end to end, and then zeros. A gap is closed in
+ * the step that makes it, so a new prompt costs its step one copy.
+ */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -8,15 +11,16 @@
 #include "runtime/engine/context.h"
 #include "runtime/engine/shelf.h"
 
-enum { NOWHERE = -1, MOST_CAPACITIES = 64 };
+enum { NOWHERE = -1, PARTS = 3, MOST_CAPACITIES = 64 };
 
 /* Tokens, which equal prompts share. */
 typedef struct text {
     struct text *next; /* those in the buffer come in the order of their places */
     int64_t count, start;
     size_t users;
-    bool wanted, uploaded;
-    char *bytes; /* on the shelf, or if that was full in `own` */
+    bool wanted;
+    uint64_t read_until; /* the context's `waits` by which its upload is done */
+    char *bytes;         /* on the shelf, or if that was full in `own` */
     char own[];
 } text;
 
@@ -35,7 +39,8 @@ struct sn_bank {
     int64_t capacities[MOST_CAPACITIES];
     size_t capacity_count;
     int axis;       /* that counts the tokens, or -1 */
-    sn_block block; /* the buffer, and as much again to compact through */
+    sn_block block; /* three equal parts: the buffer, a spare one, and zeros */
+    int64_t end;    /* of the tokens in the buffer */
     sn_shelf shelf;
     text *texts;
     prompt *prompts;
@@ -50,15 +55,7 @@ static sn_tensor span_of(const sn_bank *bank, const sn_block *block, int64_t sta
 
 static int64_t room_of(const sn_bank *bank)
 {
-    return (int64_t)(bank->block.size / 2 / bank->token_bytes);
-}
-
-static sn_status clear(const sn_bank *bank, const sn_block *block, int64_t start, int64_t count,
-                       sn_error *err)
-{
-    sn_tensor span = span_of(bank, block, start, count);
-
-    return sn_fill(&span, 0, bank->context->stream, err);
+    return (int64_t)(bank->block.size / PARTS / bank->token_bytes);
 }
 
 static sn_status copy(const sn_bank *bank, sn_tensor to, sn_tensor from, sn_error *err)
@@ -66,18 +63,24 @@ static sn_status copy(const sn_bank *bank, sn_tensor to, sn_tensor from, sn_erro
     return sn_copy(&to, &from, bank->context->stream, err);
 }
 
+static sn_status move(const sn_bank *bank, int64_t to, int64_t from, int64_t count, sn_error *err)
+{
+    return copy(bank, span_of(bank, &bank->block, to, count),
+                span_of(bank, &bank->block, from, count), err);
+}
+
 static sn_status grow(sn_bank *bank, int64_t tokens, sn_error *err)
 {
-    int64_t old = room_of(bank);
     sn_block larger;
+    sn_tensor all;
     sn_status st;
 
-    SN_TRY(sn_device_alloc(&larger, bank->device, 2 * (size_t)tokens * bank->token_bytes,
+    SN_TRY(sn_device_alloc(&larger, bank->device, PARTS * (size_t)tokens * bank->token_bytes,
                            "the prompt bank", err));
     bank->context->report.allocations++;
-    if ((st = clear(bank, &larger, old, tokens - old, err)) ||
-        (old && (st = copy(bank, span_of(bank, &larger, 0, old),
-                           span_of(bank, &bank->block, 0, old), err)))) {
+    all = span_of(bank, &larger, 0, PARTS * tokens);
+    if ((st = sn_fill(&all, 0, bank->context->stream, err)) ||
+        (bank->end && (st = copy(bank, all, span_of(bank, &bank->block, 0, bank->end), err)))) {
         sn_device_free(bank->device, &larger);
         return st;
     }
@@ -157,10 +160,11 @@ sn_status sn_bank_create(sn_bank **out, sn_context *context, const sn_bank_optio
 
 static sn_status forget_text(sn_bank *bank, text *t, sn_error *err)
 {
+    bool in_flight = t->read_until > bank->context->waits;
     sn_status st = t->bytes == t->own
                        ? SN_OK
                        : sn_shelf_give_back(&bank->shelf, t->bytes, (size_t)t->count,
-                                            t->uploaded ? &bank->context->stream : NULL, err);
+                                            in_flight ? &bank->context->stream : NULL, err);
 
     free(t);
     return st;
@@ -274,8 +278,6 @@ static sn_status sweep(sn_bank *bank, sn_error *err)
     }
     bank->report.active_tokens = 0;
     for (text **link = &bank->texts, *t; (t = *link);) {
-        if (!t->wanted && t->start != NOWHERE)
-            SN_TRY(clear(bank, &bank->block, t->start, t->count, err));
         t->start = t->wanted ? t->start : NOWHERE;
         bank->report.active_tokens += t->wanted ? (uint64_t)t->count : 0;
         if (t->users) {
@@ -288,62 +290,50 @@ static sn_status sweep(sn_bank *bank, sn_error *err)
     return SN_OK;
 }
 
+/*
+ * Closes the gaps. What must move goes out to the end of the spare part, and comes back together
+ * with as many of the zeros after that as there were tokens in the gaps.
+ */
 static sn_status compact(sn_bank *bank, sn_error *err)
 {
-    int64_t spare = room_of(bank), packed = 0, end = 0, settled = 0;
+    int64_t settled = 0, kept = 0, end = bank->end, spare;
 
+    for (const text *t = bank->texts; t; t = t->next) {
+        settled += t->start == settled ? t->count : 0;
+        kept += t->start == NOWHERE ? 0 : t->count;
+    }
+    spare = 2 * room_of(bank) - kept;
+    bank->end = 0;
     for (text *t = bank->texts; t;) {
-        int64_t from = t->start, to = packed;
+        int64_t from = t->start, to = bank->end;
 
         /* Neighbours move as one. */
-        for (; t && (t->start == NOWHERE ? from == NOWHERE : t->start == from + packed - to);
+        for (; t && (t->start == NOWHERE ? from == NOWHERE : t->start == from + bank->end - to);
              t = t->next)
             if (t->start != NOWHERE)
-                t->start = packed, packed += t->count;
-        if (from == to) {
-            settled = packed;
-        } else if (packed > to) {
-            SN_TRY(copy(bank, span_of(bank, &bank->block, spare + to, packed - to),
-                        span_of(bank, &bank->block, from, packed - to), err));
-            end = from + packed - to;
-        }
+                t->start = bank->end, bank->end += t->count;
+        if (from > to)
+            SN_TRY(move(bank, spare + to, from, bank->end - to, err));
     }
-    bank->report.compactions++;
-    SN_TRY(copy(bank, span_of(bank, &bank->block, settled, packed - settled),
-                span_of(bank, &bank->block, spare + settled, packed - settled), err));
-    return clear(bank, &bank->block, packed, MAX(0, end - packed), err);
+    bank->report.compactions += settled < kept;
+    return move(bank, settled, spare + settled, end - settled, err);
 }
 
-/* The link before which `count` tokens fit, in the first gap that holds them or else at the end. */
-static text **find_gap(int64_t *start, sn_bank *bank, int64_t count)
+static sn_status admit(sn_bank *bank, text *t, sn_error *err)
 {
     text **link = &bank->texts;
 
-    for (*start = 0; *link && ((*link)->start == NOWHERE || (*link)->start - *start < count);
-         link = &(*link)->next)
-        if ((*link)->start != NOWHERE)
-            *start = (*link)->start + (*link)->count;
-    return link;
-}
-
-static sn_status admit(sn_bank *bank, text *t, int64_t capacity, sn_error *err)
-{
-    text **link = &bank->texts;
-    int64_t start;
-
-    find_gap(&start, bank, t->count);
-    if (start + t->count > capacity)
-        SN_TRY(compact(bank, err));
-    find_gap(&start, bank, t->count);
-    t->uploaded = true;
-    SN_TRY(copy(bank, span_of(bank, &bank->block, start, t->count),
+    t->read_until = bank->context->waits + 1;
+    SN_TRY(copy(bank, span_of(bank, &bank->block, bank->end, t->count),
                 sn_bytes(t->bytes, (size_t)t->count * bank->token_bytes, false), err));
-    while (*link && *link != t)
-        link = &(*link)->next;
-    *link = t->next;
-    link = find_gap(&t->start, bank, t->count);
-    t->next = *link;
+    while (*link)
+        if (*link == t)
+            *link = t->next;
+        else
+            link = &(*link)->next;
     *link = t;
+    t->next = NULL, t->start = bank->end;
+    bank->end += t->count;
     bank->report.uploads++;
     return SN_OK;
 }
@@ -365,10 +355,11 @@ static int64_t within_a_package(const sn_bank *bank, int64_t tokens, int64_t cap
 
 static sn_status arrange(sn_bank *bank, sn_error *err)
 {
-    int64_t capacity, end;
+    int64_t capacity;
     size_t i = 0;
 
     SN_TRY(sweep(bank, err));
+    SN_TRY(compact(bank, err));
     capacity = (int64_t)bank->report.active_tokens;
     while (i < bank->capacity_count && bank->capacities[i] < capacity)
         i++;
@@ -379,12 +370,9 @@ static sn_status arrange(sn_bank *bank, sn_error *err)
     bank->report.capacity = (uint64_t)capacity;
     if (capacity > room_of(bank))
         SN_TRY(grow(bank, MAX(capacity, 2 * room_of(bank)), err));
-    find_gap(&end, bank, INT64_MAX);
-    if (end > capacity)
-        SN_TRY(compact(bank, err));
     for (const prompt *p = bank->prompts; p; p = p->next)
         if (p->current && p->text->start == NOWHERE)
-            SN_TRY(admit(bank, p->text, capacity, err));
+            SN_TRY(admit(bank, p->text, err));
     return SN_OK;
 }
 
@@ -429,9 +417,9 @@ sn_status sn_bank_reset(sn_bank *bank, sn_error *err)
     SN_TRY(sn_device_enter(bank->device, err));
     forget_prompts(bank);
     for (text *t = bank->texts; t; t = t->next)
-        t->wanted = false, t->start = NOWHERE;
+        t->wanted = false;
     if (!(st = sweep(bank, err)))
-        st = clear(bank, &bank->block, 0, room_of(bank), err);
+        st = compact(bank, err);
     sn_device_leave(bank->device);
     return st;
 }

@@ -13,6 +13,7 @@ static sn_status check_fault(sn_context *context, sn_error *err)
 static sn_status wait_for_card(sn_context *context, sn_error *err)
 {
     SN_TRY(SN_CU(err, StreamSynchronize, context->stream));
+    context->waits++;
     return check_fault(context, err);
 }
 

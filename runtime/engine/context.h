@@ -54,6 +54,7 @@ struct sn_context {
     /* On a card. */
     sn_cu_stream *stream, *own_stream;
     sn_cu_event *handover;
+    uint64_t waits; /* how often it has seen all its work done */
     sn_block state, scratch, staging;
     volatile int64_t *fault;
     sn_ready *readies; /* most recently used first */

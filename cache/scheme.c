@@ -5,33 +5,28 @@
 #include "cache/url.h"
 #include "runtime/base/path.h"
 
-#define ROW(name) &sn_scheme_##name,
-static const sn_scheme *const schemes[] = {SN_SCHEMES(ROW)};
+#define ROW(name, scheme, literal) {scheme, &sn_scheme_##name},
+static const struct {
+    const char *name;
+    const sn_scheme *scheme;
+} schemes[] = {SN_SCHEMES(ROW)};
 
-/* NULL for a path, and for a scheme that is none of ours. */
-static const sn_scheme *named_by(const char *url)
+const sn_scheme *sn_scheme_of(const char *url)
 {
     for (size_t i = 0; i < SN_COUNT(schemes); i++)
-        if (sn_url_has_scheme(url, schemes[i]->name))
-            return schemes[i];
-    return NULL;
-}
-
-bool sn_scheme_is_literal(const char *url)
-{
-    const sn_scheme *scheme = named_by(url);
-
-    return scheme ? scheme->literal : !sn_url_is_remote(url);
+        if (sn_url_has_scheme(url, schemes[i].name))
+            return schemes[i].scheme;
+    return sn_url_is_remote(url) ? NULL : &sn_scheme_file;
 }
 
 sn_status sn_scheme_find(const sn_scheme **out, sn_arena *arena, const char *url, sn_error *err)
 {
-    if ((*out = sn_url_is_remote(url) ? named_by(url) : &sn_scheme_file))
+    if ((*out = sn_scheme_of(url)))
         return SN_OK;
     sn_error_set(err, SN_ERR_INVALID, "%s is not a path, and its scheme is none of",
                  sn_url_redact(arena, url));
     for (size_t i = 0; i < SN_COUNT(schemes); i++)
-        sn_error_append(err, "%s %s://", i ? "," : "", schemes[i]->name);
+        sn_error_append(err, "%s %s://", i ? "," : "", schemes[i].name);
     return SN_ERR_INVALID;
 }
 

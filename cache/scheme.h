@@ -3,6 +3,7 @@
 
 #include "cache/digest.h"
 #include "cache/http.h"
+#include "cache/schemes/table.h"
 
 /* One file on its way to a remote. */
 typedef struct sn_upload {
@@ -14,7 +15,6 @@ typedef struct sn_upload {
 } sn_upload;
 
 typedef struct sn_scheme {
-    const char *name;
     sn_status (*locate)(sn_address *out, sn_arena *arena, const char *url, sn_error *err);
     /* Makes the remote at `url` if it has to be made. May be NULL. */
     sn_status (*create)(sn_arena *arena, sn_net *net, const char *url, sn_error *err);
@@ -22,18 +22,13 @@ typedef struct sn_scheme {
     sn_status (*put)(sn_upload *upload, sn_arena *arena, sn_net *net, sn_address to, sn_error *err);
     sn_status (*put_all)(sn_upload *uploads, size_t count, sn_arena *arena, sn_net *net,
                          const char *url, sn_error *err);
-    bool literal; /* its URLs hold names as they are: "?", "#" and "%" are plain */
 } sn_scheme;
 
-/* Each row is a scheme, which a file under schemes/ defines as sn_scheme_NAME. */
-#define SN_SCHEMES(X) X(file) X(http) X(https) X(s3) X(hub)
-
-#define SN_SCHEME_DECLARE(name) extern const sn_scheme sn_scheme_##name;
+#define SN_SCHEME_DECLARE(name, scheme, literal) extern const sn_scheme sn_scheme_##name;
 SN_SCHEMES(SN_SCHEME_DECLARE)
 
-/* Whether it is a path, or a URL of a `literal` scheme. */
-bool sn_scheme_is_literal(const char *url);
-/* A text with no scheme is a path. */
+/* A text with no scheme is a path. One that is none of ours gives NULL, or an error. */
+const sn_scheme *sn_scheme_of(const char *url);
 sn_status sn_scheme_find(const sn_scheme **out, sn_arena *arena, const char *url, sn_error *err);
 sn_status sn_locate(sn_address *out, sn_arena *arena, const char *url, sn_error *err);
 /* `name` inside the folder at `url`. */

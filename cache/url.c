@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cache/scheme.h"
+#include "cache/schemes/table.h"
 
 /* Offsets into scheme://user@host:port/path?query. */
 typedef struct parts {
@@ -30,9 +30,16 @@ bool sn_url_has_scheme(const char *url, const char *scheme)
     return !strncasecmp(url, scheme, length) && !strncmp(url + length, "://", 3);
 }
 
+/* A scheme that is none of ours may have secrets in its query. */
+static bool is_literal(const char *url)
+{
+#define OR_ROW(name, scheme, literal) || ((literal) && sn_url_has_scheme(url, scheme))
+    return !sn_url_is_remote(url) SN_SCHEMES(OR_ROW);
+}
+
 static parts split(const char *url)
 {
-    parts at = {.query = (int)strcspn(url, sn_scheme_is_literal(url) ? "" : "?#")};
+    parts at = {.query = (int)strcspn(url, is_literal(url) ? "" : "?#")};
     const char *port;
 
     if (!sn_url_is_remote(url))
@@ -49,7 +56,7 @@ static parts split(const char *url)
         strchr(port, '@')) {
         at.host = (int)(strchr(port, '@') - url) + 1;
         at.path = at.host + (int)strcspn(url + at.host, "/?#");
-        at.query = at.host + (int)strcspn(url + at.host, sn_scheme_is_literal(url) ? "" : "?#");
+        at.query = at.host + (int)strcspn(url + at.host, is_literal(url) ? "" : "?#");
     }
     return at;
 }
@@ -120,7 +127,7 @@ static const char *append(sn_arena *arena, const char *url, int end, const char 
     while (end > at.path && url[end - 1] == '/')
         end--;
     return sn_arena_printf(arena, "%.*s/%s%s", end, url,
-                           sn_scheme_is_literal(url) ? name : sn_url_escape(arena, name, "/"),
+                           is_literal(url) ? name : sn_url_escape(arena, name, "/"),
                            url + at.query);
 }
 

@@ -42,4 +42,4 @@ static sn_status put(sn_upload *upload, sn_arena *arena, sn_net *net, sn_address
     return st;
 }
 
-const sn_scheme sn_scheme_file = {"file", locate, .put = put};
+const sn_scheme sn_scheme_file = {locate, .put = put};

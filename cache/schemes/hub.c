@@ -332,4 +332,4 @@ static sn_status put_all(sn_upload *uploads, size_t count, sn_arena *arena, sn_n
     return st;
 }
 
-const sn_scheme sn_scheme_hub = {"hf", sn_hub_locate, create, .put_all = put_all, .literal = true};
+const sn_scheme sn_scheme_hub = {sn_hub_locate, create, .put_all = put_all};

@@ -209,4 +209,4 @@ static sn_status put(sn_upload *upload, sn_arena *arena, sn_net *net, sn_address
     return st;
 }
 
-const sn_scheme sn_scheme_s3 = {"s3", locate, .put = put, .literal = true};
+const sn_scheme sn_scheme_s3 = {locate, .put = put};

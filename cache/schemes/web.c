@@ -102,5 +102,4 @@ sn_status sn_http_put_parts(sn_words *tags, const sn_upload *upload, int64_t par
     return sn_http_send_all(net, next_part, &all, err);
 }
 
-const sn_scheme sn_scheme_http = {"http", locate, .put = put};
-const sn_scheme sn_scheme_https = {"https", locate, .put = put};
+const sn_scheme sn_scheme_web = {locate, .put = put};

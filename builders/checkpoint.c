@@ -4,7 +4,6 @@
 
 #include "builders/judge.h"
 #include "builders/prebuilt.h"
-#include "cache/hub.h"
 #include "cache/memo.h"
 #include "cache/source.h"
 #include "cache/stamp.h"
@@ -91,7 +90,6 @@ static sn_status measure_file(void *user, size_t index, sn_arena *scratch, sn_er
     sn_weight_file *file = &b->checkpoint->files[index];
     sn_source source = source_of(b, file);
     sn_build *build = b->build;
-    sn_hub_file described;
 
     if (*file->object.sha256.hex)
         return SN_OK;
@@ -103,13 +101,10 @@ static sn_status measure_file(void *user, size_t index, sn_arena *scratch, sn_er
     }
     if (!sn_source_recall(&file->object, scratch, build->store, &source, NULL))
         return SN_OK;
-    /* Only a lock file needs hashes without bytes, and the Hub can give it those. */
-    if (build->options.unpinned && sn_url_has_scheme(file->location, "hf") &&
-        !sn_hub_describe(&described, scratch, build->net, file->location, NULL) &&
-        described.sha256 && described.size >= 0) {
-        file->object.size = described.size;
-        return sn_digest_parse(&file->object.sha256, described.sha256) ? SN_OK : SN_ERR_CORRUPT;
-    }
+    /* Only a lock file needs hashes without bytes. */
+    if (build->options.unpinned &&
+        sn_source_ask(&file->object, scratch, build->net, file->location))
+        return SN_OK;
     return sn_source_get(&file->object, build->store, build->net, &source, err);
 }
 

@@ -12,6 +12,8 @@
 #include "cache/url.h"
 #include "runtime/base/file.h"
 
+#define SCHEME SN_HUB_SCHEME "://"
+
 enum { COMMIT_DIGITS = 40, SHA256_DIGITS = 64, MAX_PAGES = 1000 };
 
 static bool is_hex(const char *text, size_t digits)
@@ -111,7 +113,7 @@ static bool climbs(sn_arena *arena, const char *path)
 
 sn_status sn_hub_parse(sn_hub_place *out, sn_arena *arena, const char *url, sn_error *err)
 {
-    char *rest = sn_arena_strdup(arena, url + strlen("hf://")), *org, *name, *revision;
+    char *rest = sn_arena_strdup(arena, url + strlen(SCHEME)), *org, *name, *revision;
     bool dataset = !strncmp(rest, "datasets/", 9);
 
     for (size_t end = strlen(rest); end && rest[end - 1] == '/'; end--)
@@ -126,7 +128,7 @@ sn_status sn_hub_parse(sn_hub_place *out, sn_arena *arena, const char *url, sn_e
     if (!is_name(org) || !is_name(name) || !*out->revision || climbs(arena, out->revision) ||
         climbs(arena, out->path))
         return sn_fail(err, SN_ERR_INVALID,
-                       "%s is not of the form hf://[datasets/]ORG/NAME[@REVISION][/PATH]",
+                       "%s is not of the form " SCHEME "[datasets/]ORG/NAME[@REVISION][/PATH]",
                        sn_url_redact(arena, url));
     out->repo = sn_arena_printf(arena, "%s/%s", org, name);
     return SN_OK;
@@ -139,7 +141,7 @@ static const char *prefix(const sn_hub_place *place)
 
 static const char *place_url(sn_arena *arena, const sn_hub_place *place)
 {
-    return sn_arena_printf(arena, "hf://%s%s@%s%s%s", prefix(place), place->repo, place->revision,
+    return sn_arena_printf(arena, SCHEME "%s%s@%s%s%s", prefix(place), place->repo, place->revision,
                            *place->path ? "/" : "", place->path);
 }
 
@@ -239,14 +241,15 @@ static int64_t size_of(const char *path)
     return !stat(path, &info) && S_ISREG(info.st_mode) ? info.st_size : -1;
 }
 
-static void set_identity(sn_hub_file *file, const char *tag)
+static void set_identity(sn_description *file, const char *tag)
 {
-    file->sha256 = is_hex(tag, SHA256_DIGITS) ? tag : NULL;
-    file->git_id = is_hex(tag, COMMIT_DIGITS) ? tag : NULL;
+    if (is_hex(tag, SHA256_DIGITS))
+        sn_digest_parse(&file->sha256, tag);
+    file->id = is_hex(tag, COMMIT_DIGITS) ? tag : NULL;
 }
 
 /* A snapshot's file is a link to the blob that is named by its identity. */
-static bool describe_cached(sn_hub_file *out, sn_arena *arena, sn_hub_place *place)
+static bool describe_cached(sn_description *out, sn_arena *arena, sn_hub_place *place)
 {
     char *link = SN_NEW(arena, char, PATH_MAX);
 
@@ -258,8 +261,8 @@ static bool describe_cached(sn_hub_file *out, sn_arena *arena, sn_hub_place *pla
     return true;
 }
 
-static sn_status describe_live(sn_hub_file *out, sn_arena *arena, sn_net *net, sn_hub_place *place,
-                               sn_error *err)
+static sn_status describe_live(sn_description *out, sn_arena *arena, sn_net *net,
+                               sn_hub_place *place, sn_error *err)
 {
     sn_request request = {.method = "HEAD", .stay = true};
     const char *tag, *commit;
@@ -279,7 +282,7 @@ static sn_status describe_live(sn_hub_file *out, sn_arena *arena, sn_net *net, s
         tag += strspn(tag, "W/\"");
         set_identity(out, tag = sn_arena_printf(arena, "%.*s", (int)strcspn(tag, "\""), tag));
     }
-    if (out->sha256 || out->git_id)
+    if (*out->sha256.hex || out->id)
         out->cached = in_cache(arena, place, "blobs", tag);
     if (!out->cached || size_of(out->cached) < 0)
         out->cached = find_snapshot(place, arena);
@@ -288,18 +291,18 @@ static sn_status describe_live(sn_hub_file *out, sn_arena *arena, sn_net *net, s
 
 static void note_fallback(sn_net *net, const sn_error *err)
 {
-    if (!sn_net_offline(net) && !hub_is_off() && sn_net_report(net, "hf://", err->message))
+    if (!sn_net_offline(net) && !hub_is_off() && sn_net_report(net, SCHEME, err->message))
         sn_net_note(net, "%s; using the Hub's local cache", err->message);
 }
 
-sn_status sn_hub_describe(sn_hub_file *out, sn_arena *arena, sn_net *net, const char *url,
+sn_status sn_hub_describe(sn_description *out, sn_arena *arena, sn_net *net, const char *url,
                           sn_error *err)
 {
     sn_hub_place place;
     sn_status st;
 
     SN_TRY(sn_hub_parse(&place, arena, url, err));
-    *out = (sn_hub_file){.path = place.path, .size = -1};
+    *out = (sn_description){.size = -1};
     if (!*place.path)
         return sn_fail(err, SN_ERR_INVALID, "%s names a repo, not one of its files", url);
     if (is_hex(place.revision, COMMIT_DIGITS) && describe_cached(out, arena, &place))
@@ -311,7 +314,7 @@ sn_status sn_hub_describe(sn_hub_file *out, sn_arena *arena, sn_net *net, const 
     return SN_OK;
 }
 
-bool sn_hub_has_git_id(const char *path, const char *git_id)
+static bool has_git_id(const char *path, const char *git_id)
 {
     EVP_MD_CTX *sha1 = EVP_MD_CTX_new();
     unsigned char sum[EVP_MAX_MD_SIZE];
@@ -331,6 +334,14 @@ bool sn_hub_has_git_id(const char *path, const char *git_id)
     EVP_MD_CTX_free(sha1);
     sn_arena_free(&scratch);
     return !strcmp(text, git_id);
+}
+
+sn_status sn_hub_check(const sn_description *file, const char *path, sn_error *err)
+{
+    if (file->id && !has_git_id(path, file->id))
+        return sn_fail(err, SN_ERR_CORRUPT, "%s: it does not have the git id %s", file->url,
+                       file->id);
+    return SN_OK;
 }
 
 static void add_file(sn_hub_snapshot *out, sn_arena *arena, const char *path, int64_t size)

@@ -1,7 +1,7 @@
 /* Reading from the Hugging Face Hub, and from the cache that its own client keeps. */
 #pragma once
 
-#include "cache/http.h"
+#include "cache/scheme.h"
 #include "runtime/base/json.h"
 
 /* hf://[datasets/]ORG/NAME[@REVISION][/PATH] */
@@ -33,20 +33,18 @@ sn_status sn_hub_pin(sn_hub_place *place, sn_arena *arena, sn_net *net, sn_error
 /* Whether the URL names a commit, so that its file can never change. */
 bool sn_hub_is_pinned(sn_arena *arena, const char *url);
 
+/*
+ * A large file has a SHA-256, and a small one a git object id. It asks the Hub's cache alone when
+ * the URL names a commit that it holds, or when offline.
+ */
+sn_status sn_hub_describe(sn_description *out, sn_arena *arena, sn_net *net, const char *url,
+                          sn_error *err);
+sn_status sn_hub_check(const sn_description *file, const char *path, sn_error *err);
+
 typedef struct sn_hub_file {
     const char *path; /* inside the folder that was listed */
-    int64_t size;     /* -1 if the Hub does not say */
-    /* The rest is filled by sn_hub_describe alone. */
-    const char *url;             /* with its commit */
-    const char *sha256, *git_id; /* large files have the one, small files the other; or NULL */
-    const char *cached;          /* a copy in the Hub's cache, not yet checked; or NULL */
+    int64_t size;
 } sn_hub_file;
-
-/* Asks the Hub's cache alone when the URL names a commit that it holds, or when offline. */
-sn_status sn_hub_describe(sn_hub_file *out, sn_arena *arena, sn_net *net, const char *url,
-                          sn_error *err);
-/* Whether the file at `path` has the git object id. */
-bool sn_hub_has_git_id(const char *path, const char *git_id);
 
 typedef struct sn_hub_snapshot {
     const char *url; /* of the folder, with its commit */

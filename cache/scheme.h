@@ -14,6 +14,15 @@ typedef struct sn_upload {
     bool lost;      /* set if so */
 } sn_upload;
 
+/* What a place knows of a file, short of its bytes. */
+typedef struct sn_description {
+    const char *url;    /* of this very version */
+    int64_t size;       /* -1 if it is not known */
+    sn_digest sha256;   /* none if it is not known */
+    const char *id;     /* a hash of the scheme's own kind, for `check`; or NULL */
+    const char *cached; /* a copy on this machine, not yet checked; or NULL */
+} sn_description;
+
 typedef struct sn_scheme {
     sn_status (*locate)(sn_address *out, sn_arena *arena, const char *url, sn_error *err);
     /* Makes the remote at `url` if it has to be made. May be NULL. */
@@ -22,6 +31,13 @@ typedef struct sn_scheme {
     sn_status (*put)(sn_upload *upload, sn_arena *arena, sn_net *net, sn_address to, sn_error *err);
     sn_status (*put_all)(sn_upload *uploads, size_t count, sn_arena *arena, sn_net *net,
                          const char *url, sn_error *err);
+
+    /* Whether the URL's file can never change. May be NULL. */
+    bool (*is_fixed)(sn_arena *arena, const char *url);
+    /* Both or neither. The second is SN_ERR_CORRUPT if the bytes at `path` are not the file's. */
+    sn_status (*describe)(sn_description *out, sn_arena *arena, sn_net *net, const char *url,
+                          sn_error *err);
+    sn_status (*check)(const sn_description *file, const char *path, sn_error *err);
 } sn_scheme;
 
 #define SN_SCHEME_DECLARE(name, scheme, literal) extern const sn_scheme sn_scheme_##name;

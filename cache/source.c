@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "cache/download.h"
-#include "cache/hub.h"
 #include "cache/key.h"
 #include "cache/memo.h"
 #include "cache/record.h"
@@ -34,7 +33,8 @@ static sn_digest key_of(const char *url, const char *version)
 sn_status sn_source_recall(sn_object *out, sn_arena *arena, sn_store *store,
                            const sn_source *source, sn_error *err)
 {
-    bool fixed = sn_url_has_scheme(source->url, "hf") && sn_hub_is_pinned(arena, source->url);
+    const sn_scheme *scheme = sn_scheme_of(source->url);
+    bool fixed = scheme && scheme->is_fixed && scheme->is_fixed(arena, source->url);
     sn_digest key = key_of(source->url, fixed ? NULL : source->version);
     sn_record record;
 
@@ -42,6 +42,18 @@ sn_status sn_source_recall(sn_object *out, sn_arena *arena, sn_store *store,
     sn_record_touch(arena, store, &key);
     *out = record.object;
     return SN_OK;
+}
+
+bool sn_source_ask(sn_object *out, sn_arena *arena, sn_net *net, const char *url)
+{
+    const sn_scheme *scheme = sn_scheme_of(url);
+    sn_description file;
+
+    if (!scheme || !scheme->describe || scheme->describe(&file, arena, net, url, NULL) ||
+        !*file.sha256.hex || file.size < 0)
+        return false;
+    *out = (sn_object){file.sha256, file.size};
+    return true;
 }
 
 static sn_status remember(const getting *g, const sn_object *object)
@@ -91,36 +103,33 @@ static bool is_unchanged(sn_object *out, getting *g)
            sn_http_number(&request, "Content-Length") == out->size;
 }
 
-/* The Hub names a file's hash, so it may be in the store already, or in the Hub's own cache. */
-static sn_status from_hub(sn_object *out, getting *g)
+/* Once its hash is known, the file may be in the store already, or in the scheme's own cache. */
+static sn_status get_described(sn_object *out, getting *g, const sn_scheme *scheme)
 {
     sn_download *download = &g->download;
-    sn_hub_file file;
+    sn_description file;
 
-    SN_TRY(sn_hub_describe(&file, g->arena, g->net, g->source->url, g->err));
-    if (!*download->sha256.hex && file.sha256)
-        sn_digest_parse(&download->sha256, file.sha256);
+    SN_TRY(scheme->describe(&file, g->arena, g->net, g->source->url, g->err));
+    if (!*download->sha256.hex)
+        download->sha256 = file.sha256;
     if (download->size < 0)
         download->size = file.size;
     if (have(out, g, &download->sha256))
         return SN_OK;
     download->from = (sn_address){file.cached, .path = file.cached};
-    if (file.cached && (!file.git_id || sn_hub_has_git_id(file.cached, file.git_id)) &&
+    if (file.cached && !scheme->check(&file, file.cached, NULL) &&
         !sn_download_run(out, download, g->arena, g->store, g->net, NULL))
         return SN_OK;
-    SN_TRY(sn_hub_locate(&download->from, g->arena, file.url, g->err));
+    SN_TRY(scheme->locate(&download->from, g->arena, file.url, g->err));
     SN_TRY(sn_download_run(out, download, g->arena, g->store, g->net, g->err));
-    if (file.git_id &&
-        !sn_hub_has_git_id(sn_store_path(g->arena, g->store, &out->sha256), file.git_id))
-        return sn_fail(g->err, SN_ERR_CORRUPT, "%s: it does not have the git id %s", file.url,
-                       file.git_id);
-    return SN_OK;
+    return scheme->check(&file, sn_store_path(g->arena, g->store, &out->sha256), g->err);
 }
 
 static sn_status get(sn_object *out, getting *g)
 {
     sn_download *download = &g->download;
     sn_digest key = key_of(g->source->url, NULL);
+    const sn_scheme *scheme;
     bool recalled = false;
     sn_status st = SN_OK;
 
@@ -132,9 +141,10 @@ static sn_status get(sn_object *out, getting *g)
         download->sha256 = out->sha256;
     if (have(out, g, &download->sha256))
         return SN_OK;
-    SN_TRY(sn_locate(&download->from, g->arena, g->source->url, g->err));
-    if (sn_url_has_scheme(g->source->url, "hf"))
-        st = from_hub(out, g);
+    SN_TRY(sn_scheme_find(&scheme, g->arena, g->source->url, g->err));
+    SN_TRY(scheme->locate(&download->from, g->arena, g->source->url, g->err));
+    if (scheme->describe)
+        st = get_described(out, g, scheme);
     else if (!is_unchanged(out, g))
         st = sn_download_run(out, download, g->arena, g->store, g->net, g->err);
     if (st == SN_ERR_CORRUPT && recalled)

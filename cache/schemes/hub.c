@@ -332,4 +332,11 @@ static sn_status put_all(sn_upload *uploads, size_t count, sn_arena *arena, sn_n
     return st;
 }
 
-const sn_scheme sn_scheme_hub = {sn_hub_locate, create, .put_all = put_all};
+const sn_scheme sn_scheme_hub = {
+    sn_hub_locate,
+    create,
+    .put_all = put_all,
+    .is_fixed = sn_hub_is_pinned,
+    .describe = sn_hub_describe,
+    .check = sn_hub_check,
+};

@@ -216,7 +216,7 @@ static sn_status run(sn_cli *cli, sn_error *err)
     options.unpinned = true;
     options.splat = false;
     SN_TRY(sn_session_open(&build, cli, &options, err));
-    SN_TRY(sn_url_has_scheme(source, "hf")
+    SN_TRY(sn_url_has_scheme(source, SN_HUB_SCHEME)
                ? read_repo(&init, &model, build, source, err)
                : sn_cli_refuse(cli, read_local(&init, &model, cli, source, err)));
     model.target = sn_card_query(&card, 0, NULL) ? NULL : sn_chip_best(card.capability);

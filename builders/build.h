@@ -1,7 +1,7 @@
 /*
  * A build: for each chosen artifact keep what is current, else fetch it, else compile it, and then
- * put them all in the output folder. Open it, select, plan, run and place, in that order, and
- * survey it before the run.
+ * put them all in the output folder. Open it, select and plan (plan.h), run and place, in that
+ * order, and survey it before the run.
  */
 #pragma once
 
@@ -113,13 +113,9 @@ sn_status sn_build_open(sn_build **out, sn_arena *arena, const sn_build_options 
 
 /* Reads the output folder's stamps. Another thread may do this while the build is planned. */
 void sn_build_survey(sn_build *build);
-/* Loads the manifest, and makes an item of each artifact that the filter chooses. */
-sn_status sn_build_select(sn_build *build, sn_error *err);
-/* The same for artifacts from elsewhere. */
+/* Makes an item of each artifact that the filter chooses. */
 sn_status sn_build_choose(sn_build *build, const sn_artifact *artifacts, size_t count,
                           sn_error *err);
-/* Gives the selected items their recipe keys, checkpoints and pins. It may download a config. */
-sn_status sn_build_plan(sn_build *build, sn_error *err);
 
 /*
  * Brings every item and checkpoint into the store, unless the output folder has it. Failures are

@@ -4,8 +4,8 @@
 #define CURL_DISABLE_TYPECHECK
 #include <curl/curl.h>
 
-#include "cache/http.h"
 #include "cache/library.h"
+#include "cache/request.h"
 
 #define SN_CURL_FUNCTIONS(X)                                                                       \
     X(curl_global_init)                                                                            \

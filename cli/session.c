@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "builders/lock.h"
+#include "builders/plan.h"
 #include "builders/process.h"
 #include "cli/progress.h"
 #include "runtime/base/clock.h"

@@ -49,10 +49,6 @@ typedef struct sn_manifest {
     size_t artifact_count;
 } sn_manifest;
 
-/* The manifest lasts as long as the arena. Every fault in it is named by file, line and key. */
-sn_status sn_manifest_load(const sn_manifest **out, sn_arena *arena, const char *path,
-                           const sn_model_kind *const *kinds, sn_error *err);
-
 /* `path`, as the manifest wrote it, made absolute. */
 const char *sn_manifest_path(sn_arena *arena, const sn_manifest *manifest, const char *path);
 

@@ -8,6 +8,7 @@
 
 #include "builders/compiler/chip.h"
 #include "builders/kinds/graph.h"
+#include "builders/plan.h"
 #include "builders/prebuilt.h"
 #include "cache/hub.h"
 #include "cache/url.h"

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "builders/lock.h"
+#include "builders/plan.h"
 #include "cli/session.h"
 
 static sn_status run(sn_cli *cli, sn_error *err)

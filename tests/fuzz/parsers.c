@@ -9,6 +9,7 @@
 #include "builders/builder.h"
 #include "cache/remote.h"
 #include "manifests/expand.h"
+#include "manifests/load.h"
 #include "runtime/base/dtype.h"
 #include "runtime/base/expr.h"
 #include "runtime/base/npy.h"

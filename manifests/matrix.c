@@ -20,7 +20,7 @@ static int rank_of(const char *axis)
 
 static sn_status check_name(const sn_json *doc, const cJSON *node, sn_error *err)
 {
-    static const char *taken[] = {"name", "model", "version", "stem", "file", "output", "artifact"};
+    static const char *taken[] = {SN_TAKEN_NAMES};
     const char *name = node->string;
 
     if (!*name || name[sn_expr_name_length(name)] || strchr(name, '.'))

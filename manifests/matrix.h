@@ -3,6 +3,11 @@
 
 #include "manifests/manifest.h"
 
+/* No axis may have the name of one of these placeholders. */
+#define SN_TAKEN_NAMES "name", "model", "version", "stem", "file", "output", "artifact"
+/* Nor can an axis of sizes have the name of one of these keys of a matrix. */
+#define SN_RESERVED_NAMES SN_TAKEN_NAMES, "dims", "dtype", "arch", "exclude"
+
 typedef struct sn_matrix_axis {
     const char *name;
     const cJSON *node;

@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 
+#include "manifests/matrix.h"
 #include "python/graph_run.h"
 #include "runtime/base/arena.h"
 
@@ -489,9 +490,21 @@ IN_ARENA(context_run)
 IN_ARENA(context_prewarm)
 IN_ARENA(bank_create)
 
+static PyObject *axis_is_reserved(PyObject *module, PyObject *args)
+{
+    static const char *reserved[] = {SN_RESERVED_NAMES};
+    const char *name;
+
+    (void)module;
+    return PyArg_ParseTuple(args, "s", &name)
+               ? PyBool_FromLong(sn_words_has((sn_words){reserved, SN_COUNT(reserved)}, name))
+               : NULL;
+}
+
 static PyMethodDef methods[] = {
     {"engine_open", engine_open_in_arena, METH_VARARGS},
     {"graph_run", graph_run_in_arena, METH_VARARGS},
+    {"axis_is_reserved", axis_is_reserved, METH_VARARGS},
     {"engine_predict", engine_predict_in_arena, METH_VARARGS},
     {"weights_create", weights_create_in_arena, METH_VARARGS},
     {"weights_replace", weights_replace_in_arena, METH_VARARGS},

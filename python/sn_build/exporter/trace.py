@@ -12,6 +12,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 from torch.utils import _pytree as pytree
 
+from .._native import axis_is_reserved
 from ..calls import Call, by_name, flattened
 from ..errors import Error, Status
 from .sizes import Axes, Axis, at, shape_of
@@ -23,9 +24,6 @@ _WHOLE += ["group_norm", "instance_norm", "silu"]
 _BROKEN = ["upsample_nearest1d", "upsample_nearest2d", "upsample_linear1d", "upsample_bilinear2d"]
 # The ends of ranges that were given none.
 _MOST_BATCH, _MOST_OTHER = 256, 4096
-# These mean something else in a manifest.
-_RESERVED = {"dims", "dtype", "arch", "exclude", "name", "model", "version", "stem", "file"}
-_RESERVED |= {"output", "artifact"}
 
 
 @dataclasses.dataclass
@@ -93,7 +91,7 @@ class Trace:
                     word = getattr(getattr(dim, "root", dim), "__name__", None)
                     taken = [axis.name for axis in axes.values()]
                     word = word or (f"{name}_{i}" if i or "batch" in taken else "batch")
-                    word = re.sub(r"\W", "_", f"{word}_size" if word in _RESERVED else word)
+                    word = re.sub(r"\W", "_", f"{word}_size" if axis_is_reserved(word) else word)
                     axes[symbol] = self._axis(word, symbol, node)
         sizes = {size for node in self.graph.nodes for size in _sizes_of(node)}
         for symbol, axis in axes.items():

@@ -36,7 +36,8 @@ typedef struct sn_cli {
 
     struct sn_given_option *given;
     size_t given_count;
-    bool refused; /* the failure is the command line's or the manifest's: exit 2, not 1 */
+    bool refused;          /* the failure is the command line's or the manifest's: exit 2, not 1 */
+    const char *unmatched; /* the operand that was refused as a stem, or NULL */
 } sn_cli;
 
 typedef struct sn_verb {

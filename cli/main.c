@@ -43,7 +43,7 @@ static void suggest_verb(const sn_cli *cli, sn_error *err)
     const char *word = cli->operands.items[0];
     sn_words names = {0};
 
-    if (!strstr(err->message, sn_arena_printf(cli->arena, SN_NO_STEM, word)) || strpbrk(word, "*_"))
+    if (strcmp(word, cli->unmatched) != 0 || strpbrk(word, "*_"))
         return;
     for (const sn_verb *const *verb = sn_cli_listed_verbs(cli->arena); *verb; verb++)
         sn_words_add(&names, cli->arena, (*verb)->name);
@@ -62,7 +62,7 @@ int main(int argc, char **argv)
     cJSON_InitHooks(&(cJSON_Hooks){allocate, free});
     if (!(st = sn_cli_refuse(&cli, sn_cli_parse(&cli, argc, argv, &err))))
         st = dispatch(&cli, &err);
-    if (cli.refused && !cli.verb_named && cli.operands.count)
+    if (cli.unmatched && !cli.verb_named)
         suggest_verb(&cli, &err);
     if ((fflush(stdout) || ferror(stdout)) && !st)
         st = sn_fail_errno(&err, "cannot write the result");

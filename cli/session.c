@@ -97,6 +97,7 @@ sn_status sn_session_options(sn_build_options *out, sn_cli *cli, sn_mode mode, s
                               cli->dry_run,  cli->locked, cli->offline, cli->splat};
     out->forced = mode == SN_MODE_COMPILE && sn_cli_flag(cli, "force");
     out->filter.stems = cli->operands;
+    out->filter.unmatched = &cli->unmatched;
     sn_progress_attach(out);
     if (!mentions_native(cli->filter.archs) && !sn_words_has(cli->filter.axes, "arch=native"))
         return SN_OK;

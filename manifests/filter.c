@@ -134,7 +134,8 @@ static sn_status refuse_term(const sieve *s, const term *t, sn_error *err)
             add_new(&axes, s->arena, each->axes[i]->axis);
     }
     if (t->kind == STEM)
-        return sn_fail(err, SN_ERR_INVALID, SN_NO_STEM "; `sn-build list` shows them", t->text);
+        return sn_fail(err, SN_ERR_INVALID, "no stem matches \"%s\"; `sn-build list` shows them",
+                       t->text);
     if (t->kind == MODEL)
         sn_error_set(err, SN_ERR_INVALID, "there is no model or group \"%s\"", t->text);
     else
@@ -158,7 +159,7 @@ static sn_status check_native(const sieve *s, sn_error *err)
     return SN_OK;
 }
 
-static sn_status check_terms(const sieve *s, sn_error *err)
+static sn_status check_terms(const sieve *s, const char **unmatched, sn_error *err)
 {
     for (const term *t = s->terms; t < s->terms + s->term_count; t++) {
         size_t i = 0;
@@ -169,8 +170,11 @@ static sn_status check_terms(const sieve *s, sn_error *err)
         }
         while (i < s->count && !matches(s, t, &s->artifacts[i]))
             i++;
-        if (i == s->count)
-            return refuse_term(s, t, err);
+        if (i < s->count)
+            continue;
+        if (unmatched && t->kind == STEM)
+            *unmatched = t->text;
+        return refuse_term(s, t, err);
     }
     return SN_OK;
 }
@@ -202,7 +206,7 @@ sn_status sn_filter_apply(sn_selection *out, sn_arena *arena, const sn_filter *f
 
     SN_TRY(read_terms(&s, filter, err));
     find_best(&s);
-    SN_TRY(check_terms(&s, err));
+    SN_TRY(check_terms(&s, filter->unmatched, err));
     for (size_t i = 0; i < count; i++) {
         passed += chosen[i] = passes(&s, &artifacts[i], "");
         for (term *t = s.terms; chosen[i] && t < s.terms + s.term_count; t++)

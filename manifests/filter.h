@@ -14,6 +14,7 @@ typedef struct sn_filter {
     sn_words stems;            /* globs over stems and file names */
     size_t shard, shard_count; /* from 1; both 0 for the whole */
     int capability;            /* of the card that the arch "native" stands for */
+    const char **unmatched; /* if not NULL, set to the stem that is refused for matching nothing */
 } sn_filter;
 
 typedef struct sn_selection {
@@ -21,9 +22,6 @@ typedef struct sn_selection {
     size_t count;
     bool whole; /* nothing was left out */
 } sn_selection;
-
-/* How the refusal of a stem starts. */
-#define SN_NO_STEM "no stem matches \"%s\""
 
 /* Adds what the chosen artifacts need. A word that matches nothing is an error. */
 sn_status sn_filter_apply(sn_selection *out, sn_arena *arena, const sn_filter *filter,

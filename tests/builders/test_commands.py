@@ -400,6 +400,8 @@ def test_a_models_name_chooses_it_and_a_misspelt_verb_is_named(project):
     project.manifest({"m": named(), "other": named()})
     assert project.actions("other") == {"t_other": "compiled"}
     assert 'did you mean "build"' in project.run("biuld", code=2).stderr
+    for words in (["m", "biuld"], ["list", "biuld"], ["biuld", "--model=biuld"]):
+        assert "verb" not in project.run(*words, code=2).stderr
 
 
 def test_a_bundle_takes_only_its_own_kind_of_name(project):

@@ -1,7 +1,10 @@
 #include <fnmatch.h>
 
+#include "builders/builder.h"
+#include "builders/reader.h"
 #include "cache/pack.h"
 #include "cli/session.h"
+#include "manifests/load.h"
 #include "runtime/base/path.h"
 
 typedef struct bundle {
@@ -40,6 +43,23 @@ static sn_status gather(bundle *b, sn_error *err)
     return add(b, SN_INDEX_FILE, &object, err);
 }
 
+/* Models that are not chosen count too, and so does a manifest that --locked does without. */
+static sn_status check_unread(sn_cli *cli, const sn_manifest *manifest, const char *path,
+                              sn_error *err)
+{
+    const sn_model *reader;
+
+    if (sn_path_is_same(path, cli->manifest))
+        return sn_fail_usage(cli, err, "%s is the manifest; give the bundle another name", path);
+    if (!manifest && sn_manifest_load(&manifest, cli->arena, cli->manifest, sn_model_kinds, NULL))
+        return SN_OK;
+    if ((reader = sn_reader_find(cli->arena, manifest, path)))
+        return sn_fail_usage(
+            cli, err, "the bundle would replace %s, which the model %s reads; write it elsewhere",
+            path, reader->name);
+    return SN_OK;
+}
+
 static sn_status run(sn_cli *cli, sn_error *err)
 {
     const char *path = cli->operands.items[0];
@@ -51,6 +71,7 @@ static sn_status run(sn_cli *cli, sn_error *err)
     SN_TRY(sn_session_options(&options, cli, cli->locked ? SN_MODE_FETCH : SN_MODE_BUILD, err));
     options.filter.stems = (sn_words){cli->operands.items + 1, cli->operands.count - 1};
     SN_TRY(sn_session_plan(&b.build, cli, &options, err));
+    SN_TRY(check_unread(cli, b.build->manifest, path, err));
     if (cli->dry_run)
         return sn_session_run(b.build, cli, err);
     SN_TRY(sn_build_run(b.build, err));

@@ -23,6 +23,7 @@ typedef struct child {
     pid_t pid;
     int status;
     bool silenced;
+    int tether[2];
     struct child *next;
 } child;
 
@@ -50,6 +51,32 @@ const char *sn_process_self(sn_arena *arena)
     char *path = SN_NEW(arena, char, PATH_MAX);
 
     return realpath("/proc/self/exe", path) ? path : "/proc/self/exe";
+}
+
+/*
+ * When this process dies, even by SIGKILL, the kernel closes both ends of this pipe. Whichever goes
+ * first makes the other signal its owner, the child's whole group; PR_SET_PDEATHSIG would reach
+ * only the child.
+ */
+static bool tie(child *c)
+{
+    if (pipe2(c->tether, O_CLOEXEC))
+        return false;
+    for (int i = 0; i < 2; i++) {
+        fcntl(c->tether[i], F_SETOWN, -c->pid);
+        fcntl(c->tether[i], F_SETSIG, SIGTERM);
+        fcntl(c->tether[i], F_SETFL, O_ASYNC);
+    }
+    return true;
+}
+
+/* What a finished program left running, such as a compiler's server, may stay. */
+static void untie(const child *c)
+{
+    for (int i = 0; i < 2; i++)
+        fcntl(c->tether[i], F_SETFL, 0);
+    close(c->tether[0]);
+    close(c->tether[1]);
 }
 
 static sn_status spawn(child *c, const sn_process *process, sn_arena *arena, int output,
@@ -191,7 +218,12 @@ sn_status sn_process_run(sn_process *process, sn_arena *arena, sn_error *err)
     st = spawn(&c, process, arena, ends[1], err);
     close(ends[1]);
     if (!st) {
+        /* Where descriptors may run short, the build's own work comes first. */
+        bool tied = ends[0] < sysconf(_SC_OPEN_MAX) / 4 && tie(&c);
+
         attend(&c, process, arena, ends[0]);
+        if (tied)
+            untie(&c);
         forget(&c);
     }
     close(ends[0]);

@@ -15,7 +15,10 @@ typedef struct sn_process {
     const char *output; /* set to stdout and stderr together; of a long one, the two ends */
 } sn_process;
 
-/* An exit that is not 0 is SN_ERR_FAILED, with how it ended and what it said. */
+/*
+ * An exit that is not 0 is SN_ERR_FAILED, with how it ended and what it said. If this process is
+ * killed meanwhile, the program's group gets SIGTERM.
+ */
 sn_status sn_process_run(sn_process *process, sn_arena *arena, sn_error *err);
 
 /* The program's path, or NULL. `search` is a value of PATH, and may be NULL. */

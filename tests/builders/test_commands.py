@@ -205,12 +205,41 @@ def test_a_stopped_build_leaves_the_next_to_finish_unaided(project, stop):
     build.communicate()
     assert build.returncode == -stop and not project.out.exists()
     if stop == signal.SIGKILL:
-        os.kill(child, signal.SIGKILL)
+        wait_until(lambda: not os.path.exists(f"/proc/{child}/cwd"), 10)
     else:
         assert not os.path.exists(f"/proc/{child}/cwd") and not os.listdir(
             project.cache / "scratch"
         )
     assert project.actions() == {"t_m": "compiled"}
+    assert not os.listdir(project.cache / "scratch")
+
+
+def test_what_a_finished_command_left_running_goes_on(project):
+    project.manifest({"m": shell('(sleep 0.5; echo >later) >/dev/null 2>&1 & echo >"$1"')})
+    project.run()
+    wait_until((project.dir / "later").exists)
+
+
+def test_a_command_that_outlives_a_killed_build_cannot_harm_the_store(project):
+    script = """
+        [ ! -e first ] || exec echo ok >"$1"
+        trap "" TERM PIPE; echo >first
+        until [ -e go ]; do sleep 0.05; done
+        mkdir -p "$(dirname "$1")"; echo late >"$1"; echo >done
+    """
+    project.manifest({"m": shell(script)})
+    build = project.start()
+    wait_until((project.dir / "first").exists)
+    build.kill()
+    build.communicate()
+    try:
+        assert project.actions() == {"t_m": "compiled"}
+    finally:
+        project.write("go", "")
+    wait_until((project.dir / "done").exists)
+    assert "all are sound" in project.run("verify").stderr
+    project.run("gc")
+    assert (project.out / "t_m.txt").read_text() == "ok\n"
     assert not os.listdir(project.cache / "scratch")
 
 

@@ -6,7 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "builders/builder.h"
+#include "builders/kinds/graph.h"
+#include "builders/lock.h"
+#include "builders/plan.h"
+#include "builders/tuning.h"
 #include "cache/remote.h"
 #include "manifests/expand.h"
 #include "manifests/load.h"
@@ -38,6 +41,27 @@ static _Noreturn void broken(const char *promise)
 {
     fprintf(stderr, "this does not hold: %s\n", promise);
     abort();
+}
+
+static void remove_folder(void)
+{
+    sn_path_remove(folder);
+}
+
+/* Not sn_file_write, whose sync would take most of the time. */
+static const char *save(sn_arena *arena, const char *file, sn_span input)
+{
+    static bool made;
+    const char *path;
+    int fd;
+
+    REQUIRE(made || (made = mkdtemp(folder) && !atexit(remove_folder)));
+    path = sn_path_join(arena, folder, file);
+    REQUIRE(!sn_path_make_parents(path, NULL));
+    REQUIRE((fd = sn_file_open(arena, path, O_WRONLY | O_CREAT)) >= 0);
+    REQUIRE(!sn_file_write_all(fd, input.data, input.size, path, NULL));
+    REQUIRE(!ftruncate(fd, (off_t)input.size));
+    return path;
 }
 
 static void say_tensor(const trial *t, const sn_tensor *tensor)
@@ -192,6 +216,11 @@ static sn_status npy(const trial *t)
     return SN_OK;
 }
 
+static bool is_sound(const sn_object *object)
+{
+    return object->size >= 0 && strspn(object->sha256.hex, "0123456789abcdef") == 64;
+}
+
 static sn_status record(const trial *t)
 {
     sn_remotes remotes = {.net = sn_net_new(t->arena, &(sn_net_options){.offline = true})};
@@ -199,7 +228,84 @@ static sn_status record(const trial *t)
 
     SN_TRY(sn_remotes_add(&remotes, t->arena, folder, "/", t->err));
     SN_TRY(sn_remotes_find(&read, t->arena, &remotes, &(sn_digest){RECIPE}, t->err));
-    REQUIRE(read.object.size >= 0 && strspn(read.object.sha256.hex, "0123456789abcdef") == 64);
+    REQUIRE(is_sound(&read.object));
+    return SN_OK;
+}
+
+/* A dry, offline build of the manifest that tests/formats/1 has, without its folder model. */
+static sn_build *open_build(const trial *t)
+{
+    static const char manifest[] =
+        "{\"name\": \"old\", \"version\": \"1\", \"models\": {"
+        "\"file\": {\"command\": [\"sh\", \"-c\", \"echo file >$0\", \"{output}\"]},"
+        "\"dense\": {\"graph\": \"dense.json\", \"weights\": \"dense.safetensors\", \"matrix\": {"
+        "\"rows\": \"1-4\", \"dtype\": \"fp16\", \"arch\": \"sm_90a\"}}}}";
+    static const char dense[] =
+        "{\"format\": 1, \"axes\": {\"rows\": {\"pad\": true}}, \"outputs\": {\"y\": \"y\"},"
+        "\"inputs\": {\"x\": {\"shape\": [\"rows\", 64]}},"
+        "\"nodes\": [{\"op\": \"linear\", \"in\": [\"x\", {\"weight\": [8, 64]}], \"out\": "
+        "\"y\"}]}";
+    sn_build_options options = {
+        save(t->arena, "sn-build.json", (sn_span){manifest, sizeof manifest - 1}),
+        sn_path_join(t->arena, folder, "out"),
+        sn_path_join(t->arena, folder, "store"),
+        .jobs = 1,
+        .dry_run = true,
+        .offline = true};
+    sn_build *build;
+
+    save(t->arena, "dense.json", (sn_span){dense, sizeof dense - 1});
+    REQUIRE(!sn_build_open(&build, t->arena, &options, t->err));
+    return build;
+}
+
+static void check_pins(const sn_build *build)
+{
+    for (const sn_item *item = build->items; item < build->items + build->item_count; item++) {
+        REQUIRE(!sn_manifest_file_fault(item->artifact->file));
+        REQUIRE(!item->pin || is_sound(item->pin));
+        for (size_t i = 0; item->weights && i < item->weights->file_count; i++)
+            REQUIRE(sn_path_is_safe(item->weights->files[i].name) &&
+                    is_sound(&item->weights->files[i].object));
+    }
+}
+
+/* It is read in two ways: as pins for a manifest, and as a whole build. */
+static sn_status lock(const trial *t)
+{
+    sn_build *pinned = open_build(t), *alone = open_build(t);
+    sn_status st;
+
+    REQUIRE(!sn_build_select(pinned, t->err));
+    if (!(st = sn_build_plan(pinned, t->err)))
+        check_pins(pinned);
+    SN_TRY(sn_lock_plan(alone, t->err));
+    check_pins(alone);
+    sn_buf_printf(t->said, " %zu", alone->item_count);
+    return st;
+}
+
+/* A file that loads never stops a compile, whatever tiles it names, and loads again once saved. */
+static sn_status tuning(const trial *t)
+{
+    sn_build *build = open_build(t), *again = open_build(t);
+    sn_compile_request compiling;
+    sn_graph_request request;
+    sn_program program;
+    sn_task task;
+
+    REQUIRE(!sn_build_select(build, t->err));
+    SN_TRY(sn_build_plan(build, t->err));
+    task = sn_task_make(build, &build->items[1], t->arena);
+    compiling = sn_graph_task_target(&task);
+    REQUIRE(!sn_graph_task_request(&request, &task, t->err));
+    REQUIRE(!sn_graph_expand(&compiling.graph, t->arena, &request, t->err));
+    REQUIRE(!sn_tuning_find(&compiling.tuned, &task, t->err));
+    REQUIRE(!sn_compile(&program, t->arena, &compiling, t->err));
+    sn_tuning_note_gaps(&task, &program);
+    sn_buf_printf(t->said, " %d", program.sites[0]->tuned);
+    REQUIRE(!sn_tuning_save(&task, sn_json_new(t->arena), "A card", t->err));
+    REQUIRE(!sn_build_select(again, t->err) && !sn_build_plan(again, t->err));
     return SN_OK;
 }
 
@@ -218,28 +324,9 @@ static const struct parser {
     {"weights", "model.gguf", weights},
     {"npy", "array.npy", npy},
     {"record", "records/00/" RECIPE ".json", record},
+    {"lock", "sn-build.lock", lock},
+    {"tuning", "sn-build.tune", tuning},
 };
-
-static void remove_folder(void)
-{
-    sn_path_remove(folder);
-}
-
-/* Not sn_file_write, whose sync would take most of the time. */
-static const char *save(sn_arena *arena, const char *file, sn_span input)
-{
-    static bool made;
-    const char *path;
-    int fd;
-
-    REQUIRE(made || (made = mkdtemp(folder) && !atexit(remove_folder)));
-    path = sn_path_join(arena, folder, file);
-    REQUIRE(!sn_path_make_parents(path, NULL));
-    REQUIRE((fd = sn_file_open(arena, path, O_WRONLY | O_CREAT)) >= 0);
-    REQUIRE(!sn_file_write_all(fd, input.data, input.size, path, NULL));
-    REQUIRE(!ftruncate(fd, (off_t)input.size));
-    return path;
-}
 
 void parse_with(sn_buf *said, const char *name, sn_span input)
 {

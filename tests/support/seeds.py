@@ -30,6 +30,16 @@ def seeds():
     (package,) = (path.read_bytes() for path in STORED.glob("out/*.snp"))
     parts = safetensors.numpy.load(package)
     records = [json.loads(path.read_text()) for path in sorted(STORED.glob("remote/records/*/*"))]
+    lock, tuning = (json.loads((STORED / f"sn-build.{x}").read_text()) for x in ("lock", "tune"))
+    dense, file, _ = lock["artifacts"]
+    url = "hf://org/name/model.safetensors.index.json"
+    shard = lock["weights"]["dense.safetensors"]
+    afar = {
+        "remotes": ["s3://bucket/a", "https://example.invalid/a", "file:///a"],
+        "artifacts": [dense | {"weights": url, "groups": ["g"]}, file | {"url": "file:///b"}],
+        "weights": {url: shard * 2},
+    }
+    tiles = {dense["stem"]: {"y": {"2": "64x32 w16x32 s3", "4": "64x64 w32x32 s3"}}}
     cube = np.arange(12).reshape(2, 3, 2)
     return {
         "manifest": [documents.MANIFEST, json.loads((STORED / "sn-build.json").read_text())],
@@ -54,6 +64,8 @@ def seeds():
         ],
         "npy": [npy(cube), npy(np.asfortranarray(cube, ">f2"))],
         "record": [record | {"recipe": "0" * 64} for record in records],
+        "lock": [lock, lock | afar],
+        "tuning": [tuning, tuning | {"targets": {"sm_90a": {"artifacts": tiles}}}],
     }
 
 

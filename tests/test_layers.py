@@ -15,13 +15,6 @@ MAY_USE = {
 }
 # The table of ops includes the list of its rows, which include it for their type.
 TABLES = {("runtime/graph/op", "runtime/graph/ops/rules")}
-# Includes that still close a cycle. Each must go from here when it is mended.
-BACKWARD = {
-    ("builders/compiler/unit", "builders/compiler/compiler"),
-    ("builders/tuner/shape", "builders/tuner/tuner"),
-    ("runtime/device/cublas", "runtime/device/device"),
-    ("runtime/engine/weights", "runtime/engine/engine"),
-}
 
 
 @pytest.mark.parametrize("folder", MAY_USE)
@@ -40,9 +33,9 @@ def test_no_modules_include_each_other_in_a_cycle(repo_root):
         for path in (repo_root / folder).rglob("*.[ch]")
         for name in re.findall(r'#include "(.*)\.h"', path.read_text())
     }
-    assert edges >= TABLES | BACKWARD
+    assert edges >= TABLES
     order = graphlib.TopologicalSorter()
-    for module, used in edges - TABLES - BACKWARD:
+    for module, used in edges - TABLES:
         if module != used:
             order.add(module, used)
     order.prepare()  # raises CycleError, which lists the modules

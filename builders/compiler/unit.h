@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "builders/compiler/compiler.h"
 #include "builders/compiler/job.h"
+#include "builders/compiler/program.h"
 #include "runtime/base/buf.h"
 
 typedef struct sn_unit {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "builders/kinds/graph.h"
-#include "builders/tuner/tuner.h"
+#include "builders/tuner/sweep.h"
 
 /* `sweeps` gets one for each site that no pin has, with its winner. They last as long as the task's
  * arena. */

@@ -3,8 +3,6 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-#include "runtime/device/device.h"
-
 /* clang-format off */
 #define CALLS(X) \
     X(Create, (sn_cublas **)) \

@@ -12,8 +12,6 @@
 #include "runtime/device/card.h"
 #include "runtime/device/cublas.h"
 
-enum { SN_DEVICE_ALIGNMENT = 256, SN_POINTER_ALIGNMENT = 16 };
-
 /* Starts as SN_DEVICE_INIT, which is the host. */
 typedef struct sn_device {
     sn_cu_context *context; /* NULL for the host */

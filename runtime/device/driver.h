@@ -17,6 +17,9 @@ typedef struct sn_cu_graph sn_cu_graph;
 typedef struct sn_cu_node sn_cu_node;
 typedef struct sn_cu_exec sn_cu_exec;
 
+/* Of what the driver allocates, and the least that kernels and cuBLASLt are given. */
+enum { SN_DEVICE_ALIGNMENT = 256, SN_POINTER_ALIGNMENT = 16 };
+
 enum {
     SN_CU_OUT_OF_MEMORY = 2,
 

@@ -1,7 +1,5 @@
 /* Opening an engine. The driver takes longest, so it starts on a thread of its own while files are
  * read. */
-#include "runtime/engine/engine.h"
-
 #include <stdlib.h>
 #include <string.h>
 

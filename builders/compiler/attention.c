@@ -155,6 +155,15 @@ static void list_portable(sn_tiles *out, const sn_lowering *l, const sn_job *job
         }
 }
 
+/* Those keys fill blocks of their own. */
+static double prefix_length(const sn_lowering *l, const sn_job *job, const sn_binding *point)
+{
+    const sn_value *operands[SN_ATTENTION_OPERANDS], *const *prefix = &operands[SN_PREFIX_K];
+
+    sn_attention_operands(operands, l->graph, job->node);
+    return *prefix ? sn_lowering_eval(l, (*prefix)->shape[TOKENS].text, point) : 0;
+}
+
 static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
                    const sn_binding *point)
 {
@@ -165,8 +174,9 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
     double blocks =
         sn_lowering_eval(l, q[BATCH].text, point) * (double)q[HEADS].value * ceil(queries / m);
     double turns = ceil(blocks / l->chip->sms), together = fmin(turns, tile->resident);
-    double steps = ceil(keys / n),
-           products = (4 - is_fp8(job) - has_fp8_values(job)) * m * n * width / l->chip->operations;
+    double prefix = prefix_length(l, job, point);
+    double steps = ceil(prefix / n) + ceil((keys - prefix) / n);
+    double products = (4 - is_fp8(job) - has_fp8_values(job)) * m * n * width / l->chip->operations;
     /* A third warpgroup fills the gaps in the softmax, and has the longer start and end. */
     double softmax = (m * n / 14 + m * width / 100 + 100) * (tile->m == 192 ? 0.68 : 1);
     double ends = !l->chip->hopper ? 1200 : tile->m == 192 ? 4300 : 2400;

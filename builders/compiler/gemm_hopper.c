@@ -54,6 +54,11 @@ static void add(sn_tiles *out, const sn_lowering *l, const sn_gemm *gemm, sn_til
                                 : tile.split > 1 ? sn_arena_printf(l->arena, " split%d", tile.split)
                                                  : "");
     *SN_PUSH(l->arena, out->items, out->count) = tile;
+    if (tile.m == 128 && tile.resident == 1 && gemm->steps <= tile.stages && tile.split == 1 &&
+        !tile.pair && !gemm->blocks) {
+        tile.turns = true, tile.name = sn_arena_printf(l->arena, "%s turns", tile.name);
+        *SN_PUSH(l->arena, out->items, out->count) = tile;
+    }
 }
 
 /* As many stages as fit beside no other block, beside one, and beside two. */
@@ -135,8 +140,8 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
     /* Of the tiles in a column, an odd one shares its weights with none. */
     double own = ceil(down / paired) / down;
     /* Large clusters leave some multiprocessors out, as each stays within one group of them. */
-    double turns = ceil(blocks / (l->chip->sms * (tile->split > 2 ? 0.91 : 1)));
-    double together = fmin(turns, tile->resident), busy = blocks / turns;
+    double waves = ceil(blocks / (l->chip->sms * (tile->split > 2 ? 0.91 : 1)));
+    double together = fmin(waves, tile->resident), busy = blocks / waves;
     double loaded = fmin(m, rows) + n * own, read = m / 64 * (64 + n), load = busy / l->chip->sms;
 
     /* A step is bound by the tensor cores or shared memory, or by its own or the shared path from
@@ -145,18 +150,20 @@ static double cost(const sn_lowering *l, const sn_job *job, const sn_tile *tile,
     double step = soft_max(multiply, loaded * SN_ROW_BYTES * hypot(1.0 / 130, busy / 13000)) +
                   load * (0.22 * loaded + 0.13 * read);
     /* Once the first round of stages is used up, a step may also wait out the memory's latency. */
-    double waits = fmax(0, turns * steps - tile->stages * together) *
+    double waits = fmax(0, waves * steps - tile->stages * together) *
                    (soft_max(step, 2000 / (tile->stages - 1.0) / together) - step);
     /* A full card slows its clock. */
-    double loop = turns * steps * step * (0.83 + 0.17 * load);
+    double loop = waves * steps * step * (0.83 + 0.17 * load);
     /* All epilogues but the last are partly hidden by the next tile's loads and products. */
     double shown = together > 1 ? 0.53 : m == 64 || n > 192 ? 0.7 : 0.51;
-    double cluster = tile->pair        ? 1300 + 400 * turns
-                     : tile->split > 1 ? 500 + 0.18 * m * n * turns
+    double cluster = tile->pair        ? 1300 + 400 * waves
+                     : tile->split > 1 ? 500 + 0.18 * m * n * waves
                                        : 0;
+    /* Turns hide a long epilogue and slow a short one, and only a timing tells which this is. */
+    double doubt = !tile->turns ? 0 : waves > 1 ? 100 : loop;
 
-    return 1500 + 5 * busy + loop + waits + epilogue_cost(&gemm, tile) * (1 + (turns - 1) * shown) +
-           cluster;
+    return 1500 + 5 * busy + loop + waits + epilogue_cost(&gemm, tile) * (1 + (waves - 1) * shown) +
+           cluster + doubt;
 }
 
 /* The rows of a weight that one copy takes. The blocks of a pair take every other copy. */
@@ -239,6 +246,7 @@ static void write_gemm(sn_unit *unit, const sn_job *job, const sn_tile *tile)
     sn_unit_define(unit, "RAGGED", tile->pair && !fills_pairs(unit->l, &gemm, tile));
     sn_unit_define(unit, "BOXES", tile->n / box_of(&gemm, tile));
     sn_unit_define(unit, "SPLIT", tile->split);
+    sn_unit_define(unit, "TURNS", tile->turns);
     sn_unit_define(unit, "EARLY",
                    !gemm.fp8 || (!gemm.blocks &&
                                  sn_gemm_registers(&gemm, tile->chunk) <= spare_registers(tile)));

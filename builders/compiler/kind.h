@@ -10,7 +10,7 @@ typedef struct sn_tile {
     int warp_m, warp_n;
     int chunk; /* columns that a row program takes at a time */
     int split;
-    bool pair;
+    bool pair, turns;
     int threads, shared, resident;
     const struct sn_job_kind *kind; /* which costs and writes it */
 } sn_tile;

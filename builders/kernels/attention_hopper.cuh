@@ -116,18 +116,6 @@ template <class C> struct HopperAttention {
         ring.advance();
     }
 
-    static SN_DEVICE void take_turn(u32 group)
-    {
-        if constexpr (GROUPS > 1)
-            asm volatile("bar.sync %0, 256;" ::"r"(1 + group) : "memory");
-    }
-
-    static SN_DEVICE void pass_turn(u32 group)
-    {
-        if constexpr (GROUPS > 1)
-            asm volatile("bar.arrive %0, 256;" ::"r"(1 + (group + 1) % GROUPS) : "memory");
-    }
-
     static SN_DEVICE void add(float (&out)[SUMS], const Softmax<C> &softmax,
                               const float (&more)[SUMS])
     {
@@ -169,10 +157,10 @@ template <class C> struct HopperAttention {
             KeyMask<C> mask(p, work.batch, block);
 
             keys.wait_full();
-            take_turn(group);
+            Turns<GROUPS>::take(group);
             start_scores(scores, group);
             start_output(sums, weights);
-            pass_turn(group);
+            Turns<GROUPS>::pass(group);
             finish<1>(keys, scores);
             softmax.admit(scores, block, mask);
             finish<0>(values, sums);
@@ -210,12 +198,10 @@ SN_DEVICE void attention(const Map *q, const Map *k, const Map *v, const Map *pr
     __syncthreads();
     split_roles<C>([&] { block.load(q, k, v, prefix_k, prefix_v, p); },
                    [&](u32 warp) {
-                       if (warp / 4 == block.GROUPS - 1)
-                           block.pass_turn(warp / 4);
+                       Turns<C::M / 64>::start(warp / 4);
                        wait_for_previous_kernel();
                        for (u32 index = blockIdx.x; index < Work<C>::count(p); index += gridDim.x)
                            block.attend(p, Work<C>(p, index), warp);
-                       if (warp / 4 == 0)
-                           block.take_turn(0);
+                       Turns<C::M / 64>::end(warp / 4);
                    });
 }

@@ -5,7 +5,8 @@
  * With C::PAIR, two blocks take tiles one above the other, and each loads half of the weights for
  * both. C::RAGGED says that the rows may not fill whole pairs. One may then straddle two columns,
  * and its blocks load their own weights. With C::SPLIT, that many blocks share one tile's K, and
- * each finishes some of its rows.
+ * each finishes some of its rows. With C::TURNS, one warpgroup multiplies a whole tile while the
+ * other runs its epilogue.
  */
 #pragma once
 
@@ -75,6 +76,8 @@ template <class C, class... Parts> struct HopperGemm {
     static constexpr u32 HALF_BYTES = 8 * C::N * 4, OWN_HALVES = 2 * WARPS / C::SPLIT;
     static constexpr u32 SENT_BYTES = (C::SPLIT - 1) * OWN_HALVES * HALF_BYTES;
     static_assert(SENT_BYTES <= C::STAGES * STAGE_BYTES, "partial sums reuse the stages");
+    static_assert(!C::TURNS || STEPS <= C::STAGES, "a tile stays until the second has its turn");
+    using Order = Turns<C::TURNS ? 2 : 1>;
 
     /* Shared memory: the stages, the ring's barriers, and the barrier of the partial sums. */
     Ring<C::STAGES> ring = {shared_base() + C::STAGES * STAGE_BYTES};
@@ -189,6 +192,7 @@ template <class C, class... Parts> struct HopperGemm {
     {
         Ring<C::STAGES> previous = ring;
 
+        Order::take(warp / 4);
 #pragma unroll 1
         for (u32 step = 0; step < STEPS; step++) {
             u64 x = describe<128>(stage(ring.stage) + warp / 4 * 64 * 128);
@@ -205,6 +209,7 @@ template <class C, class... Parts> struct HopperGemm {
             previous = ring;
             ring.advance();
         }
+        Order::pass(warp / 4);
         wait_for_products<0>();
         pin(sums);
         previous.template release<PAIRED>();
@@ -360,6 +365,7 @@ SN_DEVICE void gemm(const X &x, Weight weight, u32 rows, const Args &args)
                 block.load(x, weight, rows);
         },
         [&](u32 warp) {
+            G::Order::start(warp / 4);
             block.for_tiles(rows, [&](u32 row, u32 tile, bool) {
                 if (C::RAGGED && row + warp / 4 * 64 >= rows)
                     return block.sit_out();
@@ -367,5 +373,6 @@ SN_DEVICE void gemm(const X &x, Weight weight, u32 rows, const Args &args)
                     block.template compute<decltype(part)>(x, warp, row, rows, column, args);
                 });
             });
+            G::Order::end(warp / 4);
         });
 }

@@ -261,6 +261,33 @@ template <int COUNT> SN_DEVICE void pin(u32 (&x)[COUNT])
         asm volatile("" : "+r"(x[i])::"memory");
 }
 
+/* So many warpgroups take turns at the tensor cores, from the first. With 1, none waits. */
+template <u32 GROUPS> struct Turns {
+    static SN_DEVICE void take(u32 group)
+    {
+        if constexpr (GROUPS > 1)
+            asm volatile("bar.sync %0, 256;" ::"r"(1 + group) : "memory");
+    }
+
+    static SN_DEVICE void pass(u32 group)
+    {
+        if constexpr (GROUPS > 1)
+            asm volatile("bar.arrive %0, 256;" ::"r"(1 + (group + 1) % GROUPS) : "memory");
+    }
+
+    static SN_DEVICE void start(u32 group)
+    {
+        if (group == GROUPS - 1)
+            pass(group);
+    }
+
+    static SN_DEVICE void end(u32 group)
+    {
+        if (group == 0)
+            take(0);
+    }
+};
+
 /*
  * A block is C::M / 64 warpgroups that multiply, and then a warp that loads. Where the others need
  * more than their share of the registers, the loader is a whole warpgroup that gives up its own.

@@ -46,6 +46,12 @@ def test_a_pair_may_straddle_two_columns_or_end_past_the_last_tile(project, widt
     check(project, graph, "fp16", "sm_90a", pins, rows=150)
 
 
+def test_warpgroups_take_turns_over_several_tiles(project):
+    graph = graphs.graph(["rows"], {"x": ["rows", 192]}, [graphs.linear("y", "x", 480, 192)], ["y"])
+    pins = {"tiles": {"sm_90a": {"y": "128x160 s4 turns"}}}
+    check(project, graph, "fp16", "sm_90a", pins, rows=150)
+
+
 @pytest.mark.parametrize("rows, launches", [(5, 2), (37, 1)])
 def test_products_may_be_parted_for_some_of_a_range(project, rows, launches):
     nodes = [graphs.linear(out, "x", width, 64) for out, width in (("k", 64), ("v", 96))]

@@ -100,3 +100,27 @@ sn_status sn_pack(const char *path, sn_store *store, const sn_member *members, s
     sn_arena_free(&arena);
     return st;
 }
+
+sn_status sn_pack_may_replace(sn_arena *arena, const char *path, const char *folder, sn_error *err)
+{
+    struct archive_entry *entry;
+    struct archive *archive;
+    const char *name = NULL;
+    struct stat info;
+    bool ours;
+
+    if (stat(path, &info) || !info.st_size)
+        return SN_OK;
+    SN_TRY(sn_archive_load(arena, err));
+    archive = sn_archive.archive_read_new();
+    sn_archive.archive_read_support_filter_zstd(archive);
+    sn_archive.archive_read_support_format_tar(archive);
+    if (!sn_archive.archive_read_open_filename(archive, path, CHUNK) &&
+        !sn_archive.archive_read_next_header(archive, &entry))
+        name = sn_archive.archive_entry_pathname(entry);
+    ours = name && sn_path_is_under(name, folder);
+    sn_archive.archive_read_free(archive);
+    return ours ? SN_OK
+                : sn_fail(err, SN_ERR_INVALID,
+                          "%s exists and is not a bundle; remove it, or give another name", path);
+}

@@ -4,12 +4,6 @@
 
 #include "manifests/axis.h"
 
-bool sn_field_is_filled(const sn_field *field, const cJSON *node)
-{
-    return field->filling == SN_FILLED_IF_TEXT ? cJSON_IsString(node)
-                                               : field->filling != SN_UNFILLED;
-}
-
 sn_status sn_check_text(const sn_json *doc, const cJSON *node, sn_error *err)
 {
     const char *text;

@@ -19,9 +19,6 @@ typedef struct sn_field {
     sn_filling filling;
 } sn_field;
 
-/* Whether the strings of `node`, its value, have placeholders. */
-bool sn_field_is_filled(const sn_field *field, const cJSON *node);
-
 sn_checker sn_check_text, sn_check_flag, sn_check_hash;
 sn_checker sn_check_texts;     /* a list of them, or one */
 sn_checker sn_check_arguments; /* a list of scalars */

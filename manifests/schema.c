@@ -166,7 +166,8 @@ sn_status sn_schema_check_templates(sn_words *needs, sn_arena *arena, const sn_m
     for (const cJSON *node = model->entry->child; node; node = node->next) {
         const sn_field *field = find_field(model->kind, node->string);
 
-        if (sn_field_is_filled(field, node))
+        if (field->filling == SN_FILLED_IF_TEXT ? cJSON_IsString(node)
+                                                : field->filling != SN_UNFILLED)
             SN_TRY(check_strings(field->filling == SN_FILLED_TO_RUN ? needs : NULL, arena, &scope,
                                  node, err));
     }

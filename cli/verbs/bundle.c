@@ -1,11 +1,10 @@
 #include <fnmatch.h>
 
-#include "builders/builder.h"
-#include "builders/reader.h"
 #include "cache/pack.h"
 #include "cli/session.h"
-#include "manifests/load.h"
 #include "runtime/base/path.h"
+
+#define FOLDER "sn-out"
 
 typedef struct bundle {
     sn_build *build;
@@ -18,7 +17,7 @@ static sn_status add(bundle *b, const char *file, const sn_object *object, sn_er
     sn_arena *arena = b->build->arena;
 
     *SN_PUSH(arena, b->members, b->count) =
-        (sn_member){sn_path_join(arena, "sn-out", file), *object};
+        (sn_member){sn_path_join(arena, FOLDER, file), *object};
     return sn_build_stock(b->build, arena, object, file, err);
 }
 
@@ -43,23 +42,6 @@ static sn_status gather(bundle *b, sn_error *err)
     return add(b, SN_INDEX_FILE, &object, err);
 }
 
-/* Models that are not chosen count too, and so does a manifest that --locked does without. */
-static sn_status check_unread(sn_cli *cli, const sn_manifest *manifest, const char *path,
-                              sn_error *err)
-{
-    const sn_model *reader;
-
-    if (sn_path_is_same(path, cli->manifest))
-        return sn_fail_usage(cli, err, "%s is the manifest; give the bundle another name", path);
-    if (!manifest && sn_manifest_load(&manifest, cli->arena, cli->manifest, sn_model_kinds, NULL))
-        return SN_OK;
-    if ((reader = sn_reader_find(cli->arena, manifest, path)))
-        return sn_fail_usage(
-            cli, err, "the bundle would replace %s, which the model %s reads; write it elsewhere",
-            path, reader->name);
-    return SN_OK;
-}
-
 static sn_status run(sn_cli *cli, sn_error *err)
 {
     const char *path = cli->operands.items[0];
@@ -68,10 +50,10 @@ static sn_status run(sn_cli *cli, sn_error *err)
 
     if (fnmatch("*.zst", path, 0) != 0 && fnmatch("*.tzst", path, 0) != 0)
         return sn_fail_usage(cli, err, "bundle writes a .tar.zst, so its file cannot be %s", path);
+    SN_TRY(sn_cli_refuse(cli, sn_pack_may_replace(cli->arena, path, FOLDER, err)));
     SN_TRY(sn_session_options(&options, cli, cli->locked ? SN_MODE_FETCH : SN_MODE_BUILD, err));
     options.filter.stems = (sn_words){cli->operands.items + 1, cli->operands.count - 1};
     SN_TRY(sn_session_plan(&b.build, cli, &options, err));
-    SN_TRY(check_unread(cli, b.build->manifest, path, err));
     if (cli->dry_run)
         return sn_session_run(b.build, cli, err);
     SN_TRY(sn_build_run(b.build, err));

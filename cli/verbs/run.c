@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cli/compare.h"
 #include "cli/model.h"
@@ -9,7 +10,6 @@
 #include "runtime/base/compare.h"
 #include "runtime/base/dtype.h"
 #include "runtime/base/npy.h"
-#include "runtime/base/path.h"
 #include "runtime/engine/engine.h"
 #include "runtime/engine/observe.h"
 
@@ -51,15 +51,22 @@ static sn_status read_input(running *r, const char *text, sn_error *err)
     return SN_OK;
 }
 
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat x, y;
+
+    return b && !stat(a, &x) && !stat(b, &y) && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
 static sn_status check_output(sn_cli *cli, const char *path, sn_words inputs, sn_error *err)
 {
-    bool is_read = sn_path_is_same(path, sn_cli_value(cli, "expect")) ||
-                   sn_path_is_same(path, sn_cli_value(cli, "weights"));
+    bool is_read = is_same_file(path, sn_cli_value(cli, "expect")) ||
+                   is_same_file(path, sn_cli_value(cli, "weights"));
 
     if (!fnmatch("*.np[yz]", path, 0))
         return sn_fail_usage(cli, err, "--output writes safetensors, so it cannot be %s", path);
     for (size_t i = 0; i < inputs.count; i++)
-        is_read |= sn_path_is_same(path, inputs.items[i]);
+        is_read |= is_same_file(path, inputs.items[i]);
     return is_read
                ? sn_fail_usage(cli, err, "--output would overwrite %s, which this run reads", path)
                : SN_OK;

@@ -51,13 +51,6 @@ const char *sn_path_join(sn_arena *arena, const char *folder, const char *path)
     return joined;
 }
 
-bool sn_path_is_same(const char *a, const char *b)
-{
-    struct stat x, y;
-
-    return b && !stat(a, &x) && !stat(b, &y) && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
-}
-
 sn_status sn_path_make_parents(const char *path, sn_error *err)
 {
     size_t length = (size_t)(sn_path_name(path) - path);

@@ -23,9 +23,6 @@ const char *sn_path_normalise(sn_arena *arena, const char *path);
 bool sn_path_is_under(const char *path, const char *folder);
 const char *sn_path_relative(sn_arena *arena, const char *folder, const char *path);
 
-/* Whether both exist and are one file, by whatever links. `b` may be NULL. */
-bool sn_path_is_same(const char *a, const char *b);
-
 /* Makes every folder that comes before a slash in `path`. */
 sn_status sn_path_make_parents(const char *path, sn_error *err);
 /* Removes a file, or a folder and all in it, as far as it can. It follows no link. */

@@ -440,33 +440,18 @@ def test_a_bundle_takes_only_its_own_kind_of_name(project):
     assert said == {"path": "a.tar.zst", "count": 1}
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        shell('echo >"$1"', inputs=["data/{seq}.zst"], matrix={"seq": [1, 2]}),
-        shell('echo >"$1"', inputs=["data"]),
-        shell('echo >"$1"', inputs=["link"]),
-        {"command": ["cp", "data/2.zst", "{output}"]},
-        {"url": "data/2.zst"},
-        {"url": "file://HERE/data/%32.zst"},
-        named(prebuilt={"url": "data/2.zst"}),
-    ],
-)
-def test_a_bundle_never_replaces_what_a_model_reads(project, model):
-    files = [project.write(f"data/{seq}.zst", "precious") for seq in (1, 2)]
-    (project.dir / "link").symlink_to(files[1])
-    model = json.loads(json.dumps(model).replace("HERE", str(project.dir)))
-    project.manifest({"m": model, "other": named(file="a.zst")}, remotes=["remote"])
-    project.run("publish")
-    project.run("lock")
-    for words in ([], ["other"], ["--locked"], ["-n"]):
-        said = project.run("bundle", "./data/2.zst", *words, code=2).stderr
-        assert "./data/2.zst, which the model m reads" in said
-    assert files[1].read_text() == "precious"
-    for _ in range(2):
-        project.run("bundle", "a.zst")
-
-
-def test_a_bundle_never_replaces_the_manifest(project):
-    project.manifest({"m": named()}).rename(project.dir / "a.zst")
-    assert "is the manifest" in project.run("bundle", "a.zst", "-f", "a.zst", code=2).stderr
+def test_a_bundle_replaces_only_a_bundle(project):
+    project.manifest({"m": COPY})
+    project.write("in.txt", "one")
+    project.write("text.zst", "precious")
+    subprocess.run(["tar", "--zstd", "-cf", "data.tar.zst", "in.txt"], cwd=project.dir, check=True)
+    for name in ("text.zst", "data.tar.zst"):
+        before = (project.dir / name).read_bytes()
+        assert f"{name} exists and is not a bundle" in project.run("bundle", name, code=2).stderr
+        assert (project.dir / name).read_bytes() == before
+    bundle = project.write("empty.zst", "")
+    project.run("bundle", bundle)
+    first = bundle.read_bytes()
+    project.write("in.txt", "two")
+    project.run("bundle", bundle)
+    assert first and bundle.read_bytes() != first

@@ -294,7 +294,7 @@ static sn_status sweep(sn_bank *bank, sn_error *err)
  * Closes the gaps. What must move goes out to the end of the spare part, and comes back together
  * with as many of the zeros after that as there were tokens in the gaps.
  */
-static sn_status compact(sn_bank *bank, sn_error *err)
+static sn_status close_gaps(sn_bank *bank, sn_error *err)
 {
     int64_t settled = 0, kept = 0, end = bank->end, spare;
 
@@ -317,6 +317,18 @@ static sn_status compact(sn_bank *bank, sn_error *err)
     }
     bank->report.compactions += settled < kept;
     return move(bank, settled, spare + settled, end - settled, err);
+}
+
+/* After a failure no prompt is where it is said to be, so the next step clears and uploads all. */
+static sn_status compact(sn_bank *bank, sn_error *err)
+{
+    int64_t end = bank->end;
+    sn_status st = close_gaps(bank, err);
+
+    for (text *t = bank->texts; st && t; t = t->next)
+        t->start = NOWHERE;
+    bank->end = st ? end : bank->end;
+    return st;
 }
 
 static sn_status admit(sn_bank *bank, text *t, sn_error *err)

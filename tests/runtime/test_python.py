@@ -202,3 +202,31 @@ def test_a_call_over_the_budget_says_how_much_is_enough(out, project, build_dir)
     project.with_cards("80")
     env = project.env | {"PYTHONPATH": str(build_dir / "python")}
     assert subprocess.check_output([sys.executable, "-c", OVER_BUDGET, out], env=env) == b"enough\n"
+
+
+FAILED_COPY = """
+import ctypes, os, sys, numpy as np, sn_build
+def first_column(tokens):
+    capsule, find = tokens.__dlpack__(), ctypes.pythonapi.PyCapsule_GetPointer
+    find.argtypes, find.restype = [ctypes.py_object, ctypes.c_char_p], ctypes.c_void_p
+    data = ctypes.c_void_p.from_address(find(capsule, b"dltensor"))
+    return np.frombuffer(ctypes.string_at(data, 8 * 40 * 2), np.float16)[::40]
+bank = sn_build.Model(sys.argv[1], "flood", splat=True).context().bank("text", [8])
+for prompt, count in ((1, 3), (2, 4)):
+    bank.set(prompt, np.full((count, 40), prompt))
+bank.place([1])
+bank.place([1, 2])
+os.environ["STANDIN_FAIL"] = "cuMemcpyDtoDAsync_v2"
+try:
+    bank.place([2])
+except sn_build.Error:
+    del os.environ["STANDIN_FAIL"]
+    print(*first_column(bank.place([2])[0]).astype(int))
+"""
+
+
+def test_a_bank_is_right_again_after_a_copy_fails(out, project, build_dir):
+    project.with_cards("80")
+    env = project.env | {"PYTHONPATH": str(build_dir / "python")}
+    held = subprocess.check_output([sys.executable, "-c", FAILED_COPY, out], env=env)
+    assert held == b"2 2 2 2 0 0 0 0\n"

@@ -155,7 +155,7 @@ static void list_portable(sn_tiles *out, const sn_lowering *l, const sn_job *job
         }
 }
 
-/* Those keys fill blocks of their own. */
+/* A prefix's keys fill blocks of their own. */
 static double prefix_length(const sn_lowering *l, const sn_job *job, const sn_binding *point)
 {
     const sn_value *operands[SN_ATTENTION_OPERANDS], *const *prefix = &operands[SN_PREFIX_K];

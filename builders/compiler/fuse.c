@@ -31,23 +31,6 @@ typedef struct fusion {
     bool *constant; /* by value id: it depends on no input or state */
 } fusion;
 
-const sn_value *sn_value_base(const sn_value *value)
-{
-    while (sn_node_is(value->producer, "reshape"))
-        value = value->producer->inputs[0];
-    return value;
-}
-
-bool sn_value_is(const sn_value *value, const char *op)
-{
-    return sn_node_is(sn_value_base(value)->producer, op);
-}
-
-sn_buffer *sn_lowering_buffer(const sn_lowering *l, const sn_value *value)
-{
-    return value ? l->stored[sn_value_base(value)->id] : NULL;
-}
-
 static sn_buffer *new_buffer(sn_lowering *l, const char *kind, size_t index, const sn_value *value)
 {
     sn_buffer *buffer = SN_NEW(l->arena, sn_buffer, 1);

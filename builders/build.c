@@ -50,6 +50,7 @@ sn_status sn_build_open(sn_build **out, sn_arena *arena, const sn_build_options 
                         .voice = PTHREAD_MUTEX_INITIALIZER};
     build->out_fd = sn_file_open(arena, build->out, O_RDONLY | O_DIRECTORY);
     build->options.jobs = options->jobs ? options->jobs : sn_limits_jobs(sn_limits_read(""));
+    sn_limits_allow(build->options.jobs);
     SN_TRY(sn_arena_own(arena, &build->stamp_arena, free_arena, err));
     sem_init(&build->slots, 0, (unsigned)build->options.jobs);
     SN_TRY(sn_store_open(&build->store, arena, options->cache, options->dry_run, err));

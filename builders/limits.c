@@ -4,12 +4,16 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "runtime/base/file.h"
 
 /* Twice what NVRTC takes for the largest of the bundled kernels. */
 enum { BYTES_A_JOB = 600 << 20 };
+/* A job holds up to eight, and process.c spares none once a quarter are in use. */
+enum { FILES_A_JOB = 32 };
 
 /* A file's first two numbers. Each is infinite if it is absent, "max" or -1. */
 static void read_pair(double *numbers, sn_arena *arena, const char *folder, const char *name)
@@ -76,4 +80,13 @@ sn_host_limits sn_limits_read(const char *root)
 int sn_limits_jobs(sn_host_limits limits)
 {
     return (int)fmax(1, fmin(ceil(limits.cpus), floor((double)limits.memory / BYTES_A_JOB)));
+}
+
+void sn_limits_allow(int jobs)
+{
+    struct rlimit files;
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = MAX(files.rlim_cur, MIN(files.rlim_max, (rlim_t)jobs * FILES_A_JOB));
+    setrlimit(RLIMIT_NOFILE, &files);
 }

@@ -12,3 +12,5 @@ typedef struct sn_host_limits {
 sn_host_limits sn_limits_read(const char *root);
 /* How many compilers fit at once. */
 int sn_limits_jobs(sn_host_limits limits);
+/* Raises the limit on open files to what so many jobs need, as far as the hard limit lets it. */
+void sn_limits_allow(int jobs);

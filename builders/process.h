@@ -17,7 +17,7 @@ typedef struct sn_process {
 
 /*
  * An exit that is not 0 is SN_ERR_FAILED, with how it ended and what it said. If this process is
- * killed meanwhile, the program's group gets SIGTERM.
+ * killed meanwhile, the program's group gets SIGTERM, unless descriptors were running short.
  */
 sn_status sn_process_run(sn_process *process, sn_arena *arena, sn_error *err);
 

@@ -214,6 +214,22 @@ def test_a_stopped_build_leaves_the_next_to_finish_unaided(project, stop):
     assert not os.listdir(project.cache / "scratch")
 
 
+def test_a_killed_build_stops_every_one_of_many_commands(project):
+    def few_files():
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (256, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+        )
+
+    script = "echo >pid.$$; exec sleep 60"
+    project.manifest({"m": shell(script, matrix={"seq": [*range(1, 41)]})})
+    build = project.start("-j", 40, preexec_fn=few_files)
+    wait_until(lambda: len([*project.dir.glob("pid.*")]) == 40)
+    build.kill()
+    build.communicate()
+    children = [f"/proc/{path.suffix[1:]}/cwd" for path in project.dir.glob("pid.*")]
+    wait_until(lambda: not any(map(os.path.exists, children)), 10)
+
+
 def test_what_a_finished_command_left_running_goes_on(project):
     project.manifest({"m": shell('(sleep 0.5; echo >later) >/dev/null 2>&1 & echo >"$1"')})
     project.run()

@@ -1,10 +1,13 @@
 """The compiler's own kernels, run on the host by tests/emulator, against the CPU reference."""
 
+import re
+
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
 from support import graphs
 from support.emulated import LOOPS, build, check, draw_inputs, labels
+from support.manual import examples
 
 
 @pytest.fixture(scope="module")
@@ -185,7 +188,9 @@ def test_an_overflow_of_fp16_is_named_and_a_scale_mends_it(project):
     run = ["run", "--splat", "--input", "in.safetensors", "--check"]
     draw_inputs(project, build(project, graph, axes=axes), axes, scale=100)
     said = project.run(*run, code=1).stderr
-    assert "wide reached" in said and '"scales"' in said
+    (printed,) = examples("precision", "text")
+    advice = re.fullmatch(r"\S+ reached \d+(.*)\n", printed)[1]
+    assert re.search(rf"wide reached \d+{re.escape(advice)}", said), said
     build(project, graph, axes=axes, scales={"wide": 64})
     assert "agree" in project.run(*run).stderr
     project.manifest(

@@ -31,6 +31,15 @@ def test_links_lead_somewhere_and_json_is_json(page):
     assert all(objects(page.stem))
 
 
+def test_ci_runs_the_readmes_first_commands(repo_root):
+    """One of them runs this test, so it cannot be run from here."""
+    (script,) = examples("README", "sh")
+    verbs = commands(script, "./bootstrap")
+    assert len(verbs) == len(script.splitlines())
+    in_ci = re.findall(r"\./bootstrap (.*)", (repo_root / ".ci/run").read_text())
+    assert {" ".join(words) for words in verbs} <= {*in_ci}
+
+
 def test_the_manifests(project):
     project.write("sn-build.json", objects("manifest")[0])
     assert "demo_unet_bs2_768x1344_fp16_sm_90a.engine" in project.run("list").stdout
@@ -78,7 +87,8 @@ def test_pins_tuning_and_profiling(project):
     project.with_cards("90")
     sweep, profile = map(commands, examples("tuning", "sh"))
     project.run(*sweep[0], "--candidates=1")
-    assert (project.dir / "sn-build.tune").exists()
+    ((_, added),) = commands(examples("tuning", "sh")[0], "git")
+    assert (project.dir / added).exists()
     project.run(*sweep[1], project.dir / "remote")
     project.run(*profile[0], "--splat")
     assert json.loads((project.dir / "trace.json").read_text())["traceEvents"]
@@ -143,7 +153,8 @@ assert velocity.shape == inputs["x"].shape and np.isfinite(velocity).all()
 
 def test_python(served):
     pytest.importorskip("sn_build")
-    program = PYTHON % tuple(examples("python", "python")[:2])
+    call, bank, _needs_torch = examples("python", "python")
+    program = PYTHON % (call, bank)
     env = served.env | {"PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", program], cwd=served.dir, env=env, check=True)
 

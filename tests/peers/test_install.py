@@ -5,25 +5,25 @@ import subprocess
 import sys
 
 import pytest
+from support.manual import commands, examples
 
 pytestmark = pytest.mark.peers
 
 
+def test_apt_has_the_packages_that_the_manual_names():
+    ((program, *words),) = commands(examples("python", "sh")[0], "sudo")
+    assert program == "apt-get"
+    done = subprocess.run([program, "--simulate", *words], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 def test_pip_installs_a_package_that_embeds_sentences(project, repo_root, tmp_path):
-    subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "pip",
-            "install",
-            "-q",
-            "--no-deps",
-            "--target",
-            tmp_path,
-            f"git+file://{repo_root}",
-        ],
-        check=True,
-    )
+    """It is built from the last commit, and not from the files as they are now."""
+    clone = project.dir.parent / "clone"
+    subprocess.run(["git", "clone", "-q", repo_root, clone], check=True)
+    (words,) = commands(examples("python", "sh")[0], "pip")
+    apart = ["-q", "--no-deps", "--target", tmp_path]
+    subprocess.run([sys.executable, "-m", "pip", *words, *apart], cwd=clone, check=True)
     project.run(
         "init", "hf://sentence-transformers/all-MiniLM-L6-v2", "--axis=batch=4", "--axis=seq=16"
     )

@@ -1,6 +1,7 @@
 """The manual's examples that need the Hub or PyTorch."""
 
 import functools
+import json
 import re
 
 import numpy as np
@@ -53,3 +54,23 @@ def test_exporting(project, monkeypatch):
     monkeypatch.setattr(sn_build, "swap_layers", functools.partial(sn_build.swap_layers, cpu=True))
     swap = eval(swap, names)
     assert error(model.layers(x), wanted) < 1e-4 and swap.swapped == 2
+
+
+def test_swapping(project, monkeypatch):
+    monkeypatch.chdir(project.dir)
+    model, x = torch.nn.Module(), torch.randn(1, 5, 16)
+    model.layers = torch.nn.Sequential(Layer(16, 16), Layer(16, 16)).requires_grad_(False)
+    wanted = model.layers(x)
+    sn_build.export(model.layers[0], {"hidden_states": x}, project.dir)
+    manifest = json.loads((project.dir / "sn-build.json").read_text())
+    (entry,) = manifest["models"].values()
+    project.write("sn-build.json", manifest | {"models": {"layer": entry}})
+    project.run(timeout=300)
+
+    monkeypatch.setattr(sn_build, "swap_layers", functools.partial(sn_build.swap_layers, cpu=True))
+    names = {"sn_build": sn_build, "model": model}
+    exec(examples("python", "python")[2], names)
+    swap = names["swap"]
+    assert error(model.layers(x), wanted) < 1e-4 and (swap.swapped, swap.fallbacks) == (2, {})
+    swap.restore()
+    assert torch.equal(model.layers(x), wanted) and swap.swapped == 2

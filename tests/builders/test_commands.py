@@ -65,7 +65,11 @@ def test_a_failure_shows_its_cause_each_time_and_the_old_artifacts_stay(project,
     ) == 2
 
 
-def test_a_full_disk_stamps_nothing(project):
+def test_a_full_disk_stamps_nothing_and_the_old_artifact_stays(project):
+    project.write("small.bin", "old")
+    project.manifest({"m": {"url": "small.bin"}})
+    project.run()
+    before = snapshot(project.out)
     project.write("big.bin", bytes(300_000))
     project.manifest({"m": {"url": "big.bin"}})
 
@@ -73,7 +77,9 @@ def test_a_full_disk_stamps_nothing(project):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    assert "File too large" in project.run(code=1, preexec_fn=cap_files).stderr
+    for _ in range(2):
+        assert "File too large" in project.run(code=1, preexec_fn=cap_files).stderr
+        assert snapshot(project.out) == before
     assert project.actions() == {"t_m": "fetched"}
     assert (project.out / "t_m").stat().st_size == 300_000
 
@@ -139,8 +145,10 @@ def test_only_new_work_is_done(project):
 
 @pytest.mark.parametrize("damage", ["gone", "garbage", "a folder"])
 def test_the_database_is_only_an_index(project, damage):
-    project.manifest({"m": named(matrix=THREE)})
+    source = project.write("source", "can be fetched only once")
+    project.manifest({"m": named(matrix=THREE), "u": {"url": "source"}})
     project.run()
+    source.unlink()
     database = project.cache / "stamps.db"
     database.unlink()
     if damage == "garbage":
@@ -313,6 +321,20 @@ def test_jobs_run_side_by_side_within_a_models_cap(project):
     )
     project.manifest({"alone": alone, "meet": meet})
     assert len(project.actions("-j", 4, timeout=30)) == 5
+
+
+@pytest.mark.parametrize("cap", ["echo 100000 100000 >cpu.max", "echo 1000000000 >memory.max"])
+def test_jobs_stay_within_a_cgroups_caps_by_default(project, cap):
+    """The caps are plain files, which only the build's own mount namespace has."""
+    enter = f'mount -t tmpfs none /sys/fs/cgroup && (cd /sys/fs/cgroup && {cap}) && exec "$@"'
+    capped = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", enter, "sh"]
+    if subprocess.run(
+        [*capped, "grep", "^0::", "/proc/self/cgroup"], capture_output=True
+    ).returncode:
+        pytest.skip("no user namespaces, or no second version of cgroups")
+    project.manifest({"m": shell('mkdir busy && sleep 0.2 && rmdir busy && : >"$1"', matrix=THREE)})
+    subprocess.run([*capped, project.binary], cwd=project.dir, env=project.env, check=True)
+    assert runs(project) == ["t_m_1", "t_m_2", "t_m_3"]
 
 
 def test_a_probe_checks_the_toolchain_only_when_compiling(project):

@@ -91,3 +91,28 @@ def test_a_key_that_may_change_the_bytes_changes_the_recipe(project, definitions
 
     assert is_kept({"jobs": 1, "group": "g", "description": "words"})
     assert [key for key, value in changes.items() if is_kept({key: value})] == []
+
+
+def test_the_keys_that_all_kinds_share_change_the_recipe_if_they_may_change_the_bytes(
+    project, definitions, repo_root
+):
+    """The command sees its file's name, so that may change its bytes."""
+    entry = {"command": ["sh", "-c", 'basename "$0" >"$0"', "{output}"]}
+    changes = {"file": "f", "extension": "e", "matrix": {"seq": 2}, "prebuilt": "absent/{stem}"}
+    idle = {"exclude": {"seq": 3}, "description": "words", "group": "g", "jobs": 1}
+    top_changes = {"name": "u", "version": "2", "matrix": {"seq": 2}}
+    top_idle = {"$schema": "s", "description": "words", "remotes": "absent", "exclude": {"seq": 3}}
+    schema = json.loads((repo_root / "schemas/manifest.json").read_text())
+    assert {*changes, *idle} == {*definitions["model"]["properties"]}
+    assert {*top_changes, *top_idle, "models"} == {*schema["properties"]}
+
+    def recipe(change, top):
+        project.manifest({"m": entry | change}, **{"matrix": {"seq": 1}} | top)
+        project.run()
+        (artifact,) = project.index()["artifacts"]
+        return artifact["key"]
+
+    first = recipe({}, {})
+    assert recipe(idle, top_idle) == first
+    assert [key for key, value in changes.items() if recipe({key: value}, {}) == first] == []
+    assert [key for key, value in top_changes.items() if recipe({}, {key: value}) == first] == []

@@ -40,6 +40,17 @@ def test_a_nested_header_and_a_flag_rebuild_and_an_unused_header_does_not(projec
     assert cubin.read_bytes() != first
     project.manifest({"m": entry | {"flags": ["--use_fast_math"]}})
     assert "flags was added" in project.run("explain").stdout
+    assert project.actions() == {"t_m_64_sm_80": "compiled"}
+
+
+def test_a_header_rebuilds_only_the_sources_that_include_it(project):
+    for name in "ab":
+        project.write(f"{name}.cu", f'#include "{name}.h"\n')
+        project.write(f"{name}.h", "")
+    project.manifest({name: {"source": f"{name}.cu"} for name in "ab"}, matrix={"arch": "sm_80"})
+    project.run()
+    project.write("a.h", "__global__ void added() {}\n")
+    assert project.actions() == {"t_a_sm_80": "compiled", "t_b_sm_80": "kept"}
 
 
 def test_a_file_outside_the_key_cannot_be_read(project, entry):
@@ -103,3 +114,18 @@ def test_a_new_compiler_rebuilds_what_was_compiled_here_and_not_what_was_fetched
     assert set(project.actions().values()) == {"compiled"}
     assert set(other.actions().values()) == {"kept"}
     assert set(other.actions("compile").values()) == {"compiled"}
+
+
+@pytest.mark.parametrize(
+    "ending, words",
+    [("exit 0", "wrote no cubin"), ('echo half >"$4"; kill -9 $$', "killed by signal 9")],
+)
+def test_a_compiler_that_writes_nothing_or_is_killed_has_failed(project, ending, words):
+    script = FAKE_NVCC % (48, project.dir)
+    project.write("bin/nvcc", script[: script.index('echo "$*"')] + ending, executable=True)
+    project.env["PATH"] = f"{project.dir}/bin:{project.env['PATH']}"
+    project.write("k.cu", "")
+    project.manifest({"m": {"source": "k.cu", "compiler": "nvcc"}}, matrix={"arch": "sm_80"})
+    for _ in range(2):
+        assert words in project.run(code=1).stderr
+    assert (project.dir / "compiles").read_text() == "run\n" * 2 and not project.out.exists()

@@ -1,7 +1,9 @@
 """The tuner's bookkeeping and its survival, against the stand-in driver."""
 
 import json
+import shutil
 
+import numpy as np
 import pytest
 from support import graphs
 
@@ -54,6 +56,24 @@ def test_a_rogue_candidate_never_wins_and_the_sweep_goes_on(tuning, rogue, words
     assert words in faults[tile] and sweep["winner"] not in faults and len(faults) < 3
     again = {c["tile"]: c for c in sweep_of(tuning, 4)["candidates"]}
     assert ("fault" in again[tile]) == (rogue == "wrong")
+
+
+def test_a_tuned_model_rebuilt_elsewhere_has_the_same_tile_hash_and_output(tuning, new_project):
+    other = new_project()
+    tuning.manifest(
+        {"m": {"graph": "g.json"}}, matrix={"rows": 64, "dtype": "fp16", "arch": "sm_90a"}
+    )
+    np.save(tuning.dir / "x.npy", np.random.default_rng(0).normal(size=(64, 256)))
+    winner = sweep_of(tuning, 2)["winner"]
+    shutil.copytree(tuning.dir, other.dir, dirs_exist_ok=True, ignore=lambda *_: ["sn-out"])
+    for host in (tuning, other):
+        host.emulated()
+        host.run("--splat", env={"STANDIN_CARDS": ""})
+        assert winner in host.run("inspect", *host.out.glob("*.snp")).stdout
+        said = host.run("run", "--splat", "--input=x=x.npy", "--check", "--output=y").stderr
+        assert "agrees" in said
+    assert tuning.index() == other.index()
+    assert (tuning.dir / "y").read_bytes() == (other.dir / "y").read_bytes()
 
 
 def test_tuning_needs_a_card(tuning):

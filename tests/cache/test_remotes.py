@@ -2,7 +2,9 @@
 
 import json
 import os
+import select
 import shutil
+import socket
 import subprocess
 
 import numpy as np
@@ -226,6 +228,25 @@ def test_a_new_version_refreshes_artifacts_once_and_leaves_unchanged_weights(wei
         assert len(server.gets()) == 3
     assert_runs(weighted)
     assert len(os.listdir(weighted.out / "weights")) == 1
+
+
+def test_once_all_is_fetched_build_verify_and_run_open_no_connection(weighted, new_project):
+    def answer(h):
+        path = weighted.dir / h.path[1:]
+        h.send_file(path.read_bytes()) if path.is_file() else h.reply(404)
+
+    host = new_project()
+    with Server(answer) as server:
+        weighted.declare(server.url + "/w.index.json", remotes=[server.url + "/remote"])
+        weighted.run("publish", "remote")
+        for name in ("sn-build.json", "g.json"):
+            shutil.copy(weighted.dir / name, host.dir)
+        assert [*host.actions().values()] == ["fetched"]
+    with socket.create_server(server.server_address) as listener:
+        assert [*host.actions().values()] == ["kept"]
+        assert "all are sound" in host.run("verify").stderr
+        assert_runs(host)
+        assert select.select([listener], [], [], 0)[0] == []
 
 
 def test_a_bundle_is_reproducible_and_runs_by_itself(weighted, new_project):

@@ -109,6 +109,12 @@ def test_a_bad_manifest_gets_file_line_and_key_and_changes_nothing(project, mode
     assert not runs(project) and not project.out.exists()
 
 
+def test_two_models_with_one_stem_are_refused(project):
+    project.manifest({"m": named(matrix={"seq": 8}), "m_8": named(extension="other")})
+    assert "collides with the model m on the stem t_m_8" in project.run(code=2).stderr
+    assert not project.out.exists()
+
+
 def test_manifests_as_editors_save_them(project):
     text = json.dumps({"name": "t", "models": {"m": named()}}, indent=1)
     project.write("sn-build.json", b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())

@@ -16,8 +16,7 @@ static sn_status add(bundle *b, const char *file, const sn_object *object, sn_er
 {
     sn_arena *arena = b->build->arena;
 
-    *SN_PUSH(arena, b->members, b->count) =
-        (sn_member){sn_path_join(arena, FOLDER, file), *object};
+    *SN_PUSH(arena, b->members, b->count) = (sn_member){sn_path_join(arena, FOLDER, file), *object};
     return sn_build_stock(b->build, arena, object, file, err);
 }
 
